@@ -1,0 +1,1 @@
+//! Topics, configs, leadership, the clock, and the one read and append path.

@@ -1,0 +1,1 @@
+//! Fault rules, log surgery, the admin API and its page.

@@ -1,0 +1,1 @@
+//! Client scenarios and their verdicts.
