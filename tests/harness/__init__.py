@@ -1,0 +1,18 @@
+"""What the black-box tests share: the real binary, its admin and gRPC doors, and waiting on conditions."""
+
+from harness.broker import AdminError, Broker, lowmark_binary, run_lowmark
+from harness.paths import REPOSITORY, shared
+from harness.process import Process
+from harness.wait import PATIENCE_S, wait_until
+
+__all__ = [
+    "PATIENCE_S",
+    "REPOSITORY",
+    "AdminError",
+    "Broker",
+    "Process",
+    "lowmark_binary",
+    "run_lowmark",
+    "shared",
+    "wait_until",
+]
