@@ -1,0 +1,115 @@
+//! What a producer's batch must satisfy before it is appended, in the order in which Kafka checks it.
+
+use bytes::Bytes;
+
+use crate::{Batch, BatchError, BatchHeader, HEADER_BYTES, TimestampType};
+
+/// The topic's settings that bear on a produced batch.
+#[derive(Clone, Copy, Debug)]
+pub struct ProduceRules {
+    pub max_batch_bytes: usize,
+    /// A compacted topic takes no record without a key.
+    pub require_keys: bool,
+    pub timestamp_type: TimestampType,
+    /// The time stamped under `LogAppendTime`.
+    pub now_ms: i64,
+    /// The timestamps allowed under `CreateTime`, both ends included.
+    pub earliest_timestamp_ms: i64,
+    pub latest_timestamp_ms: i64,
+}
+
+/// A batch that may be appended. The log writes `header.encode()`, with base offset and leader epoch stamped, then `body`.
+#[derive(Clone, Debug)]
+pub struct ValidBatch {
+    pub(crate) header: BatchHeader,
+    pub(crate) body: Bytes,
+}
+
+impl Default for ProduceRules {
+    fn default() -> Self {
+        Self {
+            max_batch_bytes: usize::MAX,
+            require_keys: false,
+            timestamp_type: TimestampType::CreateTime,
+            now_ms: 0,
+            earliest_timestamp_ms: i64::MIN,
+            latest_timestamp_ms: i64::MAX,
+        }
+    }
+}
+
+fn ensure(holds: bool, cause: impl FnOnce() -> String) -> Result<(), BatchError> {
+    if holds { Ok(()) } else { Err(BatchError::InvalidBatch(cause())) }
+}
+
+fn check_header(header: &BatchHeader) -> Result<(), BatchError> {
+    let (count, spanned) = (header.record_count, i64::from(header.last_offset_delta) + 1);
+    ensure(count > 0, || format!("the batch states {count} records; it needs at least one"))?;
+    ensure(spanned == count.into(), || format!("the batch states {count} records, but spans {spanned} offsets"))?;
+    ensure(!header.is_control(), || "clients may not write control records".into())?;
+    let has_producer = header.producer().is_some();
+    ensure(!has_producer || header.base_sequence >= 0, || "a batch with a producer id needs a sequence".into())?;
+    ensure(has_producer || !header.is_transactional(), || "a transactional batch needs a producer id".into())
+}
+
+/// Returns the greatest timestamp among the records.
+fn check_records(batch: &Batch<'_>, rules: &ProduceRules) -> Result<i64, BatchError> {
+    let (mut index, mut max_timestamp_ms) = (0, -1);
+    let (earliest_ms, latest_ms) = (rules.earliest_timestamp_ms, rules.latest_timestamp_ms);
+    batch.try_for_each_record(|record| {
+        if record.offset_delta != index.into() {
+            return Err(BatchError::InvalidRecord { index, cause: "its offset delta is not its place in the batch" });
+        }
+        if rules.require_keys && record.key.is_none() {
+            return Err(BatchError::InvalidRecord { index, cause: "a compacted topic takes no record without a key" });
+        }
+        let timestamp_ms = record.timestamp_ms;
+        let allowed = timestamp_ms == -1 || (earliest_ms..=latest_ms).contains(&timestamp_ms);
+        if !allowed && rules.timestamp_type == TimestampType::CreateTime {
+            return Err(BatchError::TimestampOutOfRange { index, timestamp_ms, earliest_ms, latest_ms });
+        }
+        max_timestamp_ms = max_timestamp_ms.max(timestamp_ms);
+        index += 1;
+        Ok(())
+    })?;
+    Ok(max_timestamp_ms)
+}
+
+impl ValidBatch {
+    /// Checks one partition's `records` of a produce request. The header's timestamp and CRC are rewritten only under
+    /// `LogAppendTime`, or when the producer stated a wrong maximum timestamp.
+    pub fn from_producer(records: &Bytes, rules: &ProduceRules) -> Result<Self, BatchError> {
+        let batch = Batch::parse(records)?;
+        let mut header = batch.header;
+        ensure(batch.bytes.len() == records.len(), || "a produce request holds one batch per partition".into())?;
+        ensure(header.base_offset.0 == 0, || format!("the base offset is {}, and must be 0", header.base_offset))?;
+        if header.size_bytes > rules.max_batch_bytes {
+            return Err(BatchError::TooLarge { size: header.size_bytes, limit: rules.max_batch_bytes });
+        }
+        batch.verify_checksum()?;
+        check_header(&header)?;
+        if header.timestamp_type() == TimestampType::LogAppendTime && rules.timestamp_type == TimestampType::LogAppendTime
+        {
+            return Err(BatchError::ProducerSetAppendTime);
+        }
+        let newest_ms = check_records(&batch, rules)?;
+
+        header.set_timestamp_type(rules.timestamp_type);
+        header.max_timestamp_ms = match rules.timestamp_type {
+            TimestampType::CreateTime => newest_ms,
+            TimestampType::LogAppendTime => rules.now_ms,
+        };
+        if header != batch.header {
+            header.seal(batch.body());
+        }
+        Ok(Self { header, body: records.slice(HEADER_BYTES..) })
+    }
+
+    pub fn header(&self) -> &BatchHeader {
+        &self.header
+    }
+
+    pub fn body(&self) -> &Bytes {
+        &self.body
+    }
+}

@@ -1,0 +1,27 @@
+//! The zigzag varints inside records.
+
+use bytes::BufMut;
+
+pub(crate) const MAX_BYTES: usize = 10;
+
+#[inline]
+pub(crate) fn take(input: &mut &[u8]) -> Option<i64> {
+    let mut raw = 0u64;
+    for (index, &byte) in input.iter().take(MAX_BYTES).enumerate() {
+        raw |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            *input = &input[index + 1..];
+            return Some((raw >> 1) as i64 ^ -((raw & 1) as i64));
+        }
+    }
+    None
+}
+
+pub(crate) fn put(out: &mut impl BufMut, value: i64) {
+    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
+    while rest > 0x7f {
+        out.put_u8(rest as u8 | 0x80);
+        rest >>= 7;
+    }
+    out.put_u8(rest as u8);
+}
