@@ -1,0 +1,46 @@
+//! What a classic group shows of itself.
+
+use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
+
+use super::embedded;
+use super::group::{ClassicGroup, Phase};
+use crate::MemberSummary;
+use crate::step::text;
+
+impl ClassicGroup {
+    /// Only a stable group shows its protocol and its members' metadata.
+    pub fn describe(&self) -> DescribedGroup {
+        let protocol = self.protocol().filter(|_| self.phase == Phase::Stable);
+        let members = self.members.iter().map(|(id, member)| {
+            DescribedGroupMember::default()
+                .with_member_id(text(id))
+                .with_group_instance_id(member.profile.instance_id.as_deref().map(text))
+                .with_client_id(text(&member.profile.client_id))
+                .with_client_host(text(&member.profile.client_host))
+                .with_member_metadata(member.metadata(protocol))
+                .with_member_assignment(member.assignment.clone())
+        });
+        DescribedGroup::default()
+            .with_group_state(self.state().name().into())
+            .with_protocol_type(text(&self.protocol_type))
+            .with_protocol_data(text(protocol.unwrap_or_default()))
+            .with_members(members.collect())
+    }
+
+    pub fn member_summaries(&self) -> Vec<MemberSummary> {
+        let summaries = self.members.iter().map(|(id, member)| {
+            let topics = embedded::assigned_partitions(&member.assignment).ok().filter(|_| self.is_of_consumers());
+            let partitions = topics.into_iter().flatten().flat_map(|(topic, partitions)| {
+                partitions.into_iter().map(move |partition| (topic.clone(), partition))
+            });
+            MemberSummary {
+                id: id.clone(),
+                instance_id: member.profile.instance_id.clone(),
+                client_id: member.profile.client_id.clone(),
+                client_host: member.profile.client_host.clone(),
+                partitions: partitions.collect(),
+            }
+        });
+        summaries.collect()
+    }
+}

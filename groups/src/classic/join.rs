@@ -1,0 +1,194 @@
+//! JoinGroup: who is let in, and whether that starts a rebalance.
+
+use std::collections::HashSet;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
+use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use uuid::Uuid;
+
+use super::group::{ClassicGroup, Member, Phase, Profile};
+use crate::record::MAX_STRING_BYTES;
+use crate::step::{Step, owned, text};
+use crate::{Caller, Reply, Waiter};
+
+/// How long a new member may wait for its first generation. Kafka has no setting for it either.
+const NEW_MEMBER_TIMEOUT_MS: i32 = 300_000;
+
+/// A JoinGroup request in hand.
+struct Join<'a> {
+    caller: &'a Caller<'a>,
+    request: &'a JoinGroupRequest,
+    waiter: Waiter,
+}
+
+impl Join<'_> {
+    fn refuse(&self, error: ResponseError, member_id: &str, step: &mut Step) {
+        step.reply(self.waiter, Reply::join_error(error, member_id));
+    }
+
+    fn has_protocols_of(&self, member: &Member) -> bool {
+        let offered = self.request.protocols.iter().map(|protocol| (protocol.name.as_str(), &protocol.metadata));
+        offered.eq(member.protocols.iter().map(|(name, metadata)| (name.as_str(), metadata)))
+    }
+
+    /// Gives the member this request's protocols and timeouts, and parks the request with it.
+    fn park_with(&self, member: &mut Member, member_id: &str, step: &mut Step) {
+        let Self { caller, request, waiter } = self;
+        let protocols = request.protocols.iter();
+        member.protocols = protocols.map(|it| (it.name.to_string(), Bytes::copy_from_slice(&it.metadata))).collect();
+        member.profile.session_timeout_ms = request.session_timeout_ms;
+        member.profile.rebalance_timeout_ms =
+            if caller.version == 0 { request.session_timeout_ms } else { request.rebalance_timeout_ms };
+        if let Some(superseded) = member.join.replace(*waiter) {
+            step.reply(superseded, Reply::join_error(ResponseError::RebalanceInProgress, member_id));
+        }
+    }
+}
+
+impl ClassicGroup {
+    pub(super) fn join(&mut self, caller: &Caller, request: &JoinGroupRequest, waiter: Waiter, step: &mut Step) {
+        let join = Join { caller, request, waiter };
+        let member_id = request.member_id.as_str();
+        let instance_id = request.group_instance_id.as_deref();
+        if !self.has_room_for(member_id, step.config.classic_max_size) {
+            self.remove_member(member_id, step);
+            join.refuse(ResponseError::GroupMaxSizeReached, "", step);
+            self.complete_join_if_all_came(step);
+        } else if !self.accepts_protocols(request) {
+            join.refuse(ResponseError::InconsistentGroupProtocol, member_id, step);
+        } else if member_id.is_empty() {
+            self.join_without_id(&join, step);
+        } else if instance_id.is_none() && self.invited.remove(member_id).is_some() {
+            self.add_member(member_id.to_owned(), &join, step);
+        } else if let Err(error) = self.check_member(member_id, instance_id) {
+            join.refuse(error, member_id, step);
+        } else {
+            self.rejoin(member_id, &join, step);
+        }
+    }
+
+    fn has_room_for(&self, member_id: &str, max_size: usize) -> bool {
+        let member = self.members.get(member_id);
+        match self.phase {
+            Phase::Empty => true,
+            Phase::Gathering { .. } | Phase::Joining { .. } => {
+                member.is_some_and(|member| member.join.is_some())
+                    || self.members.values().filter(|member| member.join.is_some()).count() < max_size
+            }
+            Phase::Syncing | Phase::Stable => member.is_some() || self.members.len() < max_size,
+        }
+    }
+
+    fn accepts_protocols(&self, request: &JoinGroupRequest) -> bool {
+        if request.protocol_type.is_empty() || request.protocols.is_empty() {
+            return false;
+        }
+        let same_type = self.is_empty() || self.protocol_type == request.protocol_type.as_str();
+        same_type
+            && self
+                .common_protocols()
+                .is_none_or(|common| request.protocols.iter().any(|protocol| common.contains(protocol.name.as_str())))
+    }
+
+    /// The protocols that every member supports; `None` without members.
+    pub(super) fn common_protocols(&self) -> Option<HashSet<&str>> {
+        let offers = self.members.values().map(|member| member.protocols.iter().map(|(name, _)| name.as_str()));
+        offers.map(HashSet::from_iter).reduce(|common, offer| &common & &offer)
+    }
+
+    fn join_without_id(&mut self, join: &Join, step: &mut Step) {
+        let instance_id = join.request.group_instance_id.as_deref();
+        let member_id = new_member_id(instance_id.unwrap_or(join.caller.client_id));
+        if let Some(old_id) = instance_id.and_then(|instance_id| self.static_member_id(instance_id)) {
+            self.replace_static_member(&old_id.clone(), member_id, join, step);
+        } else if instance_id.is_none() && join.caller.version >= 4 {
+            join.refuse(ResponseError::MemberIdRequired, &member_id, step);
+            self.invited.insert(member_id, step.after(join.request.session_timeout_ms));
+        } else {
+            self.add_member(member_id, join, step);
+        }
+    }
+
+    fn add_member(&mut self, member_id: String, join: &Join, step: &mut Step) {
+        let profile = Profile {
+            instance_id: owned(&join.request.group_instance_id),
+            client_id: join.caller.client_id.to_owned(),
+            client_host: join.caller.client_host.to_owned(),
+            ..Profile::default()
+        };
+        let session_deadline_ms = step.after(NEW_MEMBER_TIMEOUT_MS);
+        let mut member = Member { profile, is_new: true, session_deadline_ms, ..Member::default() };
+        join.park_with(&mut member, &member_id, step);
+        if let Phase::Gathering { grew, .. } = &mut self.phase {
+            *grew = true;
+        }
+        self.protocol_type = join.request.protocol_type.to_string();
+        self.leader.get_or_insert_with(|| member_id.clone());
+        self.members.insert(member_id, member);
+        self.rebalance(step);
+    }
+
+    fn rejoin(&mut self, member_id: &str, join: &Join, step: &mut Step) {
+        // The leader of a stable group joins again when it sees a change that the coordinator cannot, such as a topic's.
+        let may_have_missed_its_reply =
+            self.phase == Phase::Syncing || (self.phase == Phase::Stable && !self.is_leader(member_id));
+        let Some(member) = self.members.get_mut(member_id) else { return };
+        if may_have_missed_its_reply && join.has_protocols_of(member) {
+            return step.reply(join.waiter, Reply::Join(self.join_response(member_id)));
+        }
+        join.park_with(member, member_id, step);
+        self.rebalance(step);
+    }
+
+    /// A static member came back: it takes over its old place, without a rebalance if the group is stable.
+    fn replace_static_member(&mut self, old_id: &str, new_id: String, join: &Join, step: &mut Step) {
+        let Some(mut member) = self.members.remove(old_id) else { return };
+        member.dismiss(ResponseError::FencedInstanceId, old_id, step);
+        join.park_with(&mut member, &new_id, step);
+        member.is_new = false;
+        member.renew_session(step);
+        let old_leader = self.leader.clone().unwrap_or_default();
+        if self.is_leader(old_id) {
+            self.leader = Some(new_id.clone());
+        }
+        self.members.insert(new_id.clone(), member);
+        if self.phase != Phase::Stable || self.elect_protocol() != self.protocol {
+            return self.rebalance(step);
+        }
+        self.members.entry(new_id.clone()).and_modify(|member| member.join = None);
+        self.store(step);
+        let response = self.join_response(&new_id);
+        let response = if join.caller.version >= 9 {
+            response.with_skip_assignment(self.is_leader(&new_id))
+        } else {
+            // An older leader cannot be told to skip assigning, so it is not told that it leads.
+            response.with_leader(text(&old_leader)).with_members(Vec::new())
+        };
+        step.reply(join.waiter, Reply::Join(response));
+    }
+
+    pub(super) fn join_response(&self, member_id: &str) -> JoinGroupResponse {
+        let mut response = JoinGroupResponse::default()
+            .with_generation_id(self.generation)
+            .with_protocol_type(Some(text(&self.protocol_type)))
+            .with_protocol_name(self.protocol().map(text))
+            .with_leader(text(self.leader.as_deref().unwrap_or_default()))
+            .with_member_id(text(member_id));
+        if self.is_leader(member_id) {
+            response.members.extend(self.members.iter().map(|(id, member)| {
+                JoinGroupResponseMember::default()
+                    .with_member_id(text(id))
+                    .with_group_instance_id(member.profile.instance_id.as_deref().map(text))
+                    .with_metadata(member.metadata(self.protocol()))
+            }));
+        }
+        response
+    }
+}
+
+fn new_member_id(prefix: &str) -> String {
+    let suffix = format!("-{}", Uuid::new_v4());
+    format!("{}{suffix}", &prefix[..prefix.floor_char_boundary(MAX_STRING_BYTES - suffix.len())])
+}

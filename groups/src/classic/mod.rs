@@ -1,0 +1,107 @@
+//! The classic group protocol: members join, one of them assigns, all of them sync.
+//!
+//! A [`Snapshot`] is stored when a group is created, becomes stable or empty, or replaces a static member. A group
+//! that restarts in mid-rebalance therefore goes back to its last stable generation, and its members join again.
+//! The members of a group always have at least one protocol in common.
+
+mod describe;
+mod embedded;
+mod group;
+mod join;
+mod rebalance;
+mod sync;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::{HeartbeatRequest, JoinGroupRequest, SyncGroupRequest};
+
+pub(crate) use self::group::{ClassicGroup, Profile, Snapshot, StoredMember};
+use crate::coordinator::Group;
+use crate::record::{Change, MAX_STRING_BYTES};
+use crate::step::check_group_id;
+use crate::{Caller, Coordinator, Record, Reply, Waiter};
+
+/// The protocol type whose metadata and assignments the coordinator can read.
+pub(crate) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
+
+impl Coordinator {
+    /// JoinGroup. The reply goes to `waiter`, in this step or a later one.
+    pub fn join(&mut self, caller: &Caller, request: &JoinGroupRequest, waiter: Waiter, now_ms: i64) {
+        if let Err(error) = self.open_classic_group(request, now_ms) {
+            return self.effects.replies.push((waiter, Reply::join_error(error, &request.member_id)));
+        }
+        self.step(&request.group_id, now_ms, |group, step| match group {
+            Group::Classic(group) => group.join(caller, request, waiter, step),
+            Group::Consumer(_) => {
+                step.reply(waiter, Reply::join_error(ResponseError::InconsistentGroupProtocol, &request.member_id));
+            }
+        });
+    }
+
+    /// Checks a join, and creates its group or turns an empty KIP-848 group into a classic one.
+    fn open_classic_group(&mut self, request: &JoinGroupRequest, now_ms: i64) -> Result<(), ResponseError> {
+        let group_id = request.group_id.as_str();
+        check_group_id(group_id)?;
+        let allowed = self.config.min_session_timeout_ms..=self.config.max_session_timeout_ms;
+        if !allowed.contains(&request.session_timeout_ms) {
+            return Err(ResponseError::InvalidSessionTimeout);
+        }
+        let names = request.protocols.iter().map(|protocol| &protocol.name);
+        if names
+            .chain([&request.protocol_type])
+            .chain(&request.group_instance_id)
+            .any(|name| name.len() > MAX_STRING_BYTES)
+        {
+            return Err(ResponseError::InvalidRequest);
+        }
+        match self.groups.get(group_id) {
+            Some(Group::Classic(_)) => return Ok(()),
+            Some(group) if !group.is_empty() => return Ok(()),
+            _ if !request.member_id.is_empty() => return Err(ResponseError::UnknownMemberId),
+            _ => {}
+        }
+        self.remove_group(group_id);
+        let snapshot = Snapshot { changed_ms: Some(now_ms), ..Snapshot::default() };
+        self.write([Record { group_id: group_id.to_owned(), change: Change::Classic(Some(snapshot)) }]);
+        Ok(())
+    }
+
+    /// SyncGroup. The reply goes to `waiter`, in this step or a later one.
+    pub fn sync(&mut self, request: &SyncGroupRequest, waiter: Waiter, now_ms: i64) {
+        let outcome = check_group_id(&request.group_id).and_then(|()| {
+            let outcome = self.step(&request.group_id, now_ms, |group, step| match group {
+                Group::Classic(group) => group.sync(request, waiter, step),
+                Group::Consumer(_) => Err(ResponseError::UnknownMemberId),
+            });
+            outcome.unwrap_or(Err(ResponseError::UnknownMemberId))
+        });
+        if let Err(error) = outcome {
+            self.effects.replies.push((waiter, Reply::sync_error(error)));
+        }
+    }
+
+    /// Heartbeat.
+    pub fn heartbeat(&mut self, request: &HeartbeatRequest, now_ms: i64) -> Result<(), ResponseError> {
+        check_group_id(&request.group_id)?;
+        let outcome = self.step(&request.group_id, now_ms, |group, step| match group {
+            Group::Classic(group) => group.heartbeat(request, step),
+            Group::Consumer(_) => Err(ResponseError::UnknownMemberId),
+        });
+        outcome.unwrap_or(Err(ResponseError::UnknownMemberId))
+    }
+
+    /// LeaveGroup, with an outcome for each member. Tools use it on KIP-848 groups too.
+    pub fn leave(
+        &mut self,
+        group_id: &str,
+        members: &[MemberIdentity],
+        now_ms: i64,
+    ) -> Result<Vec<Result<(), ResponseError>>, ResponseError> {
+        check_group_id(group_id)?;
+        let outcomes = self.step(group_id, now_ms, |group, step| match group {
+            Group::Classic(group) => group.leave(members, step),
+            Group::Consumer(group) => members.iter().map(|member| group.evict(member, step)).collect(),
+        });
+        Ok(outcomes.unwrap_or_else(|| vec![Err(ResponseError::UnknownMemberId); members.len()]))
+    }
+}

@@ -1,0 +1,101 @@
+//! SyncGroup, Heartbeat and LeaveGroup: the requests of members that have joined.
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::{HeartbeatRequest, SyncGroupRequest, SyncGroupResponse};
+
+use super::group::{ClassicGroup, Phase};
+use crate::step::{Step, text};
+use crate::{GroupState, Reply, Waiter};
+
+impl ClassicGroup {
+    /// On an error, the waiter has not been answered.
+    pub(super) fn sync(
+        &mut self,
+        request: &SyncGroupRequest,
+        waiter: Waiter,
+        step: &mut Step,
+    ) -> Result<(), ResponseError> {
+        let member_id = request.member_id.as_str();
+        self.check_member(member_id, request.group_instance_id.as_deref())?;
+        self.check_generation(request.generation_id)?;
+        if request.protocol_type.as_deref().is_some_and(|name| name != self.protocol_type)
+            || request.protocol_name.as_deref().zip(self.protocol()).is_some_and(|(theirs, ours)| theirs != ours)
+        {
+            return Err(ResponseError::InconsistentGroupProtocol);
+        }
+        self.check_not_joining()?;
+        let member = self.members.get_mut(member_id).ok_or(ResponseError::UnknownMemberId)?;
+        member.owes_sync = false;
+        if let Some(superseded) = member.sync.replace(waiter) {
+            step.reply(superseded, Reply::sync_error(ResponseError::RebalanceInProgress));
+        }
+        if !self.members.values().any(|member| member.owes_sync) {
+            self.sync_deadline_ms = None;
+        }
+        if self.phase == Phase::Syncing && self.is_leader(member_id) {
+            self.take_assignment(request, step);
+        }
+        if self.phase == Phase::Stable {
+            self.hand_out_assignments(step);
+        }
+        Ok(())
+    }
+
+    fn take_assignment(&mut self, request: &SyncGroupRequest, step: &mut Step) {
+        self.members.values_mut().for_each(|member| member.assignment = Bytes::new());
+        for given in &request.assignments {
+            if let Some(member) = self.members.get_mut(given.member_id.as_str()) {
+                member.assignment = Bytes::copy_from_slice(&given.assignment);
+            }
+        }
+        self.store(step);
+    }
+
+    fn hand_out_assignments(&mut self, step: &mut Step) {
+        for member in self.members.values_mut() {
+            let Some(waiter) = member.sync.take() else { continue };
+            let response = SyncGroupResponse::default()
+                .with_protocol_type(Some(text(&self.protocol_type)))
+                .with_protocol_name(self.protocol.as_deref().map(text))
+                .with_assignment(member.assignment.clone());
+            step.reply(waiter, Reply::Sync(response));
+            member.renew_session(step);
+        }
+    }
+
+    pub(super) fn heartbeat(&mut self, request: &HeartbeatRequest, step: &Step) -> Result<(), ResponseError> {
+        self.check_member(&request.member_id, request.group_instance_id.as_deref())?;
+        self.check_generation(request.generation_id)?;
+        self.keep_alive(&request.member_id, step);
+        self.check_not_joining()
+    }
+
+    fn check_not_joining(&self) -> Result<(), ResponseError> {
+        if self.state() == GroupState::PreparingRebalance { Err(ResponseError::RebalanceInProgress) } else { Ok(()) }
+    }
+
+    pub(super) fn leave(&mut self, members: &[MemberIdentity], step: &mut Step) -> Vec<Result<(), ResponseError>> {
+        let outcomes: Vec<_> = members.iter().map(|member| self.remove_leaver(member, step)).collect();
+        if !self.is_empty() && outcomes.iter().any(Result::is_ok) {
+            self.rebalance(step);
+        }
+        outcomes
+    }
+
+    fn remove_leaver(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Result<(), ResponseError> {
+        let (member_id, instance_id) = (leaver.member_id.as_str(), leaver.group_instance_id.as_deref());
+        if member_id.is_empty() {
+            // Tools name a static member by its instance id alone.
+            let holder = instance_id.and_then(|id| self.static_member_id(id)).ok_or(ResponseError::UnknownMemberId)?;
+            self.remove_member(&holder.clone(), step);
+            return Ok(());
+        }
+        if !self.invited.contains_key(member_id) {
+            self.check_member(member_id, instance_id)?;
+        }
+        self.remove_member(member_id, step);
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! ConsumerGroupHeartbeat: joining, staying and leaving. Every check comes before the first write.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::consumer_group_heartbeat_response::{Assignment, TopicPartitions};
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use uuid::Uuid;
+
+use super::group::Member;
+use super::{AWAY, ConsumerChange, ConsumerGroup, Current, JOIN, LEAVE, Partitions, Progress, Subscription, by_topic};
+use crate::step::{Step, owned, text};
+use crate::{Caller, Refusal};
+
+type Request = ConsumerGroupHeartbeatRequest;
+type Response = ConsumerGroupHeartbeatResponse;
+
+impl ConsumerGroup {
+    pub(super) fn heartbeat(
+        &mut self,
+        caller: &Caller,
+        request: &Request,
+        step: &mut Step,
+    ) -> Result<Response, Refusal> {
+        let member_id = match request.member_id.as_str() {
+            "" => Uuid::new_v4().simple().to_string(),
+            given => given.to_owned(),
+        };
+        let instance_id = request.instance_id.as_deref();
+        let owned: Option<Partitions> = request.topic_partitions.as_ref().map(|topics| {
+            topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| (topic.topic_id, *index))).collect()
+        });
+        match request.member_epoch {
+            LEAVE | AWAY => return self.leave(request, step),
+            JOIN => self.admit(&member_id, instance_id, step)?,
+            epoch => self.find_member(&member_id, instance_id)?.current.check_epoch(epoch, owned.as_ref())?,
+        }
+        let old = self.members.get(&member_id).map(|member| &member.subscription);
+        let subscription = updated(old.cloned().unwrap_or_default(), caller, request);
+        self.subscribe(&member_id, subscription, step);
+        let reassigned = self.reconcile(&member_id, owned.as_ref(), step);
+
+        let member = self.entry(&member_id);
+        member.session_deadline_ms = step.after(step.config.consumer_session_timeout_ms);
+        Ok(Response::default()
+            .with_member_id(Some(text(&member_id)))
+            .with_member_epoch(member.current.epoch)
+            .with_heartbeat_interval_ms(step.config.consumer_heartbeat_interval_ms)
+            .with_assignment((reassigned || is_full(request)).then(|| assignment(&member.current.assigned))))
+    }
+
+    /// Checks that a member may join, and moves a returning static member's place to its new id.
+    fn admit(&mut self, member_id: &str, instance_id: Option<&str>, step: &mut Step) -> Result<(), Refusal> {
+        match instance_id.and_then(|instance_id| self.static_member(instance_id)) {
+            Some((holder, member)) if member.current.epoch == AWAY => {
+                let (holder, member) = (holder.clone(), member.clone());
+                self.take_over(&holder, member, member_id, step);
+                Ok(())
+            }
+            Some((holder, _)) if holder != member_id => {
+                let message = format!("The instance id is still held by member {holder}.");
+                Err(Refusal::new(ResponseError::UnreleasedInstanceId, message))
+            }
+            _ if self.members.len() >= step.config.consumer_max_size && !self.members.contains_key(member_id) => {
+                let max_size = step.config.consumer_max_size;
+                let message = format!("The consumer group has reached its maximum capacity of {max_size} members.");
+                Err(Refusal::new(ResponseError::GroupMaxSizeReached, message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn take_over(&mut self, old_id: &str, old: Member, new_id: &str, step: &mut Step) {
+        if old_id != new_id && self.members.contains_key(new_id) {
+            self.remove_member(new_id, step);
+        }
+        self.erase_member(old_id, step);
+        let current = Current { epoch: JOIN, previous_epoch: JOIN, ..old.current };
+        self.write(ConsumerChange::Subscription(new_id.to_owned(), Some(old.subscription)), step);
+        self.write(ConsumerChange::Target(new_id.to_owned(), Some(old.target)), step);
+        self.write(ConsumerChange::Current(new_id.to_owned(), Some(current)), step);
+    }
+
+    fn find_member(&self, member_id: &str, instance_id: Option<&str>) -> Result<&Member, Refusal> {
+        let unknown = |message| Refusal::new(ResponseError::UnknownMemberId, message);
+        let Some(instance_id) = instance_id else {
+            return self
+                .members
+                .get(member_id)
+                .ok_or_else(|| unknown(format!("Member {member_id} is not in the group.")));
+        };
+        match self.static_member(instance_id) {
+            None => Err(unknown(format!("Instance id {instance_id} is unknown."))),
+            Some((holder, member)) if holder == member_id => Ok(member),
+            Some((holder, _)) => {
+                let message = format!("Instance id {instance_id} now belongs to member {holder}.");
+                Err(Refusal::new(ResponseError::FencedInstanceId, message))
+            }
+        }
+    }
+
+    fn leave(&mut self, request: &Request, step: &mut Step) -> Result<Response, Refusal> {
+        let member = self.find_member(&request.member_id, request.instance_id.as_deref())?;
+        if request.member_epoch == AWAY {
+            // It keeps its partitions until its session ends, but has nothing left to revoke.
+            let mut current = Current { epoch: AWAY, revoking: Partitions::new(), ..member.current.clone() };
+            if current.progress == Progress::Revoking {
+                current.progress = Progress::AwaitingRelease;
+            }
+            self.write(ConsumerChange::Current(request.member_id.to_string(), Some(current)), step);
+        } else {
+            self.remove_member(&request.member_id, step);
+        }
+        Ok(Response::default().with_member_id(Some(request.member_id.clone())).with_member_epoch(request.member_epoch))
+    }
+
+    /// Removes a member that LeaveGroup names, perhaps by its instance id alone.
+    pub fn evict(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Result<(), ResponseError> {
+        let instance_id = leaver.group_instance_id.as_deref();
+        let member_id = match instance_id.and_then(|instance_id| self.static_member(instance_id)) {
+            Some((holder, _)) if leaver.member_id.is_empty() => holder.clone(),
+            _ => leaver.member_id.to_string(),
+        };
+        self.find_member(&member_id, instance_id).map_err(|refusal| refusal.error)?;
+        self.remove_member(&member_id, step);
+        Ok(())
+    }
+}
+
+/// A heartbeat leaves out the fields that have not changed.
+fn updated(old: Subscription, caller: &Caller, request: &Request) -> Subscription {
+    let topics =
+        request.subscribed_topic_names.as_ref().map(|names| names.iter().map(|name| name.to_string()).collect());
+    Subscription {
+        instance_id: owned(&request.instance_id).or(old.instance_id),
+        rack_id: owned(&request.rack_id).or(old.rack_id),
+        client_id: caller.client_id.to_owned(),
+        client_host: caller.client_host.to_owned(),
+        topics: topics.unwrap_or(old.topics),
+        regex: owned(&request.subscribed_topic_regex).unwrap_or(old.regex),
+        rebalance_timeout_ms: match request.rebalance_timeout_ms {
+            -1 => old.rebalance_timeout_ms,
+            given => given,
+        },
+        assignor: owned(&request.server_assignor).or(old.assignor),
+    }
+}
+
+/// A client sends every field when it joins, and after an error, when it may have missed its assignment.
+fn is_full(request: &Request) -> bool {
+    request.rebalance_timeout_ms != -1
+        && (request.subscribed_topic_names.is_some() || request.subscribed_topic_regex.is_some())
+        && request.topic_partitions.is_some()
+}
+
+fn assignment(partitions: &Partitions) -> Assignment {
+    let topics = by_topic(partitions).into_iter();
+    let topics = topics.map(|(id, indexes)| TopicPartitions::default().with_topic_id(id).with_partitions(indexes));
+    Assignment::default().with_topic_partitions(topics.collect())
+}

@@ -1,0 +1,70 @@
+//! The consumer group protocol of KIP-848: the coordinator assigns, and each member converges on its own.
+//!
+//! A change of members, subscriptions or topics raises the group epoch. The next heartbeat computes a target
+//! assignment for that epoch. A member reaches the epoch once it has given up what it must, and gets a partition only
+//! after its last owner has let go, so no partition ever has two owners.
+
+mod assignor;
+mod describe;
+mod group;
+mod heartbeat;
+mod pattern;
+mod reconcile;
+mod target;
+mod uniform;
+mod validate;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use uuid::Uuid;
+
+pub use self::assignor::Assignor;
+pub(crate) use self::group::{ConsumerChange, ConsumerGroup, Subscription};
+pub(crate) use self::reconcile::{Current, Progress};
+use crate::admin::not_found;
+use crate::coordinator::Group;
+use crate::record::Change;
+use crate::{Caller, Coordinator, Record, Refusal};
+
+/// Topic ids with partition indexes.
+pub(crate) type Partitions = BTreeSet<(Uuid, i32)>;
+
+/// The member epoch of a heartbeat that joins.
+const JOIN: i32 = 0;
+/// The member epoch of a heartbeat that leaves.
+const LEAVE: i32 = -1;
+/// The member epoch of a static member that has left and means to come back.
+const AWAY: i32 = -2;
+
+pub(crate) fn by_topic(partitions: &Partitions) -> BTreeMap<Uuid, Vec<i32>> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    for &(topic_id, partition) in partitions {
+        topics.entry(topic_id).or_default().push(partition);
+    }
+    topics
+}
+
+impl Coordinator {
+    /// ConsumerGroupHeartbeat.
+    pub fn consumer_heartbeat(
+        &mut self,
+        caller: &Caller,
+        request: &ConsumerGroupHeartbeatRequest,
+        now_ms: i64,
+    ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
+        validate::check_heartbeat(request, caller.version, &self.config)?;
+        let group_id = request.group_id.as_str();
+        let is_free = |group: &Group| matches!(group, Group::Classic(_)) && group.is_empty();
+        if request.member_epoch == JOIN && self.groups.get(group_id).is_none_or(is_free) {
+            self.remove_group(group_id);
+            let change = Change::Consumer(ConsumerChange::Epoch(Some(0)));
+            self.write([Record { group_id: group_id.to_owned(), change }]);
+        }
+        let outcome = self.step(group_id, now_ms, |group, step| match group {
+            Group::Consumer(group) => group.heartbeat(caller, request, step),
+            Group::Classic(_) => Err(not_found(group_id, Some(group), "consumer")),
+        });
+        outcome.unwrap_or_else(|| Err(not_found(group_id, None, "consumer")))
+    }
+}

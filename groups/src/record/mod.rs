@@ -1,0 +1,91 @@
+//! The records of `__consumer_offsets`, in Kafka's layouts. A key begins with its type, a value with its version.
+
+mod values;
+mod wire;
+
+use bytes::Bytes;
+
+use self::values::Value;
+pub use self::wire::DecodeError;
+use self::wire::Writer;
+pub(crate) use self::wire::{Decoded, MAX_STRING_BYTES, Reader};
+use crate::CommittedOffset;
+use crate::classic::Snapshot;
+use crate::consumer::ConsumerChange;
+
+const OFFSET_COMMIT: i16 = 1;
+const CLASSIC_GROUP: i16 = 2;
+const GROUP_EPOCH: i16 = 3;
+const SUBSCRIBED_TOPICS: i16 = 4;
+const MEMBER_SUBSCRIPTION: i16 = 5;
+const TARGET_EPOCH: i16 = 6;
+const MEMBER_TARGET: i16 = 7;
+const MEMBER_CURRENT: i16 = 8;
+
+/// One change to the stored state. A later record with the same key replaces it wholly.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub(crate) group_id: String,
+    pub(crate) change: Change,
+}
+
+/// `None` is a tombstone.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Change {
+    Offset { topic: String, partition: i32, value: Option<CommittedOffset> },
+    Classic(Option<Snapshot>),
+    Consumer(ConsumerChange),
+}
+
+impl Record {
+    pub(crate) fn offset(group_id: &str, topic: &str, partition: i32, value: Option<CommittedOffset>) -> Self {
+        Self { group_id: group_id.to_owned(), change: Change::Offset { topic: topic.to_owned(), partition, value } }
+    }
+
+    /// The key, and the value unless this is a tombstone.
+    pub fn encode(&self) -> (Bytes, Option<Bytes>) {
+        let group_key = |kind| Writer::plain(kind).string(&self.group_id).finish();
+        let member_key = |kind, member_id| Writer::plain(kind).string(&self.group_id).string(member_id).finish();
+        match &self.change {
+            Change::Offset { topic, partition, value } => {
+                let key = Writer::plain(OFFSET_COMMIT).string(&self.group_id).string(topic).i32(*partition).finish();
+                (key, encode(value))
+            }
+            Change::Classic(snapshot) => (group_key(CLASSIC_GROUP), encode(snapshot)),
+            Change::Consumer(change) => match change {
+                ConsumerChange::Epoch(epoch) => (group_key(GROUP_EPOCH), encode(epoch)),
+                ConsumerChange::Topics(topics) => (group_key(SUBSCRIBED_TOPICS), encode(topics)),
+                ConsumerChange::TargetEpoch(epoch) => (group_key(TARGET_EPOCH), encode(epoch)),
+                ConsumerChange::Subscription(id, value) => (member_key(MEMBER_SUBSCRIPTION, id), encode(value)),
+                ConsumerChange::Target(id, value) => (member_key(MEMBER_TARGET, id), encode(value)),
+                ConsumerChange::Current(id, value) => (member_key(MEMBER_CURRENT, id), encode(value)),
+            },
+        }
+    }
+
+    /// Reads what [`encode`](Self::encode) wrote.
+    pub fn decode(key: &[u8], value: Option<&[u8]>) -> Result<Self, DecodeError> {
+        let mut key = Reader::plain(key);
+        let (kind, group_id) = (key.i16()?, key.string()?);
+        let change = match kind {
+            OFFSET_COMMIT => Change::Offset { topic: key.string()?, partition: key.i32()?, value: decode(value)? },
+            CLASSIC_GROUP => Change::Classic(decode(value)?),
+            GROUP_EPOCH => Change::Consumer(ConsumerChange::Epoch(decode(value)?)),
+            SUBSCRIBED_TOPICS => Change::Consumer(ConsumerChange::Topics(decode(value)?)),
+            TARGET_EPOCH => Change::Consumer(ConsumerChange::TargetEpoch(decode(value)?)),
+            MEMBER_SUBSCRIPTION => Change::Consumer(ConsumerChange::Subscription(key.string()?, decode(value)?)),
+            MEMBER_TARGET => Change::Consumer(ConsumerChange::Target(key.string()?, decode(value)?)),
+            MEMBER_CURRENT => Change::Consumer(ConsumerChange::Current(key.string()?, decode(value)?)),
+            other => return Err(DecodeError::UnknownKey(other)),
+        };
+        Ok(Self { group_id, change })
+    }
+}
+
+fn encode<T: Value>(value: &Option<T>) -> Option<Bytes> {
+    value.as_ref().map(T::encode)
+}
+
+fn decode<T: Value>(value: Option<&[u8]>) -> Decoded<Option<T>> {
+    value.map(T::decode).transpose()
+}

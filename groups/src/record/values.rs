@@ -1,0 +1,206 @@
+//! The value layouts. Each comment names the schema in Kafka's `group-coordinator` module.
+
+use bytes::Bytes;
+
+use super::wire::{DecodeError, Decoded, Reader, Writer};
+use crate::classic::{Profile, Snapshot, StoredMember};
+use crate::consumer::{Current, Partitions, Progress, Subscription, by_topic};
+use crate::{CommittedOffset, TopicInfo, Topics};
+
+pub(super) trait Value: Sized {
+    fn encode(&self) -> Bytes;
+    fn decode(bytes: &[u8]) -> Decoded<Self>;
+}
+
+/// OffsetCommitValue 3, or 1 to hold an expiry time.
+impl Value for CommittedOffset {
+    fn encode(&self) -> Bytes {
+        let Self { offset, leader_epoch, metadata, commit_ms, expire_ms } = self;
+        match expire_ms {
+            Some(expire_ms) => Writer::plain(1).i64(*offset).string(metadata).i64(*commit_ms).i64(*expire_ms).finish(),
+            None => {
+                Writer::plain(3).i64(*offset).i32(leader_epoch.unwrap_or(-1)).string(metadata).i64(*commit_ms).finish()
+            }
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let mut reader = Reader::plain(bytes);
+        let version = reader.i16()?;
+        if !matches!(version, 1 | 3) {
+            return Err(DecodeError::UnknownVersion(version));
+        }
+        Ok(Self {
+            offset: reader.i64()?,
+            leader_epoch: if version == 3 { Some(reader.i32()?).filter(|epoch| *epoch != -1) } else { None },
+            metadata: reader.string()?,
+            commit_ms: reader.i64()?,
+            expire_ms: if version == 1 { Some(reader.i64()?) } else { None },
+        })
+    }
+}
+
+/// GroupMetadataValue 3.
+impl Value for Snapshot {
+    fn encode(&self) -> Bytes {
+        Writer::plain(3)
+            .string(&self.protocol_type)
+            .i32(self.generation)
+            .nullable_string(self.protocol.as_deref())
+            .nullable_string(self.leader.as_deref())
+            .i64(self.changed_ms.unwrap_or(-1))
+            .array(&self.members, |writer, StoredMember { id, profile, metadata, assignment }| {
+                writer.string(id).nullable_string(profile.instance_id.as_deref());
+                writer.string(&profile.client_id).string(&profile.client_host);
+                writer.i32(profile.rebalance_timeout_ms).i32(profile.session_timeout_ms);
+                writer.bytes(metadata).bytes(assignment)
+            })
+            .finish()
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let mut reader = Reader::plain(bytes);
+        reader.expect_version(3)?;
+        Ok(Self {
+            protocol_type: reader.string()?,
+            generation: reader.i32()?,
+            protocol: reader.nullable_string()?,
+            leader: reader.nullable_string()?,
+            changed_ms: Some(reader.i64()?).filter(|ms| *ms != -1),
+            members: reader.array(|reader| {
+                Ok(StoredMember {
+                    id: reader.string()?,
+                    profile: Profile {
+                        instance_id: reader.nullable_string()?,
+                        client_id: reader.string()?,
+                        client_host: reader.string()?,
+                        rebalance_timeout_ms: reader.i32()?,
+                        session_timeout_ms: reader.i32()?,
+                    },
+                    metadata: reader.bytes()?,
+                    assignment: reader.bytes()?,
+                })
+            })?,
+        })
+    }
+}
+
+/// ConsumerGroupMetadataValue 0 and ConsumerGroupTargetAssignmentMetadataValue 0: an epoch.
+impl Value for i32 {
+    fn encode(&self) -> Bytes {
+        Writer::flexible(0).i32(*self).no_tags().finish()
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        open(bytes)?.i32()
+    }
+}
+
+/// ConsumerGroupPartitionMetadataValue 0, with no racks.
+impl Value for Topics {
+    fn encode(&self) -> Bytes {
+        Writer::flexible(0)
+            .array(self, |writer, (name, info)| {
+                writer.uuid(info.id).string(name).i32(info.partitions).array([0; 0], Writer::i32).no_tags()
+            })
+            .no_tags()
+            .finish()
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        open(bytes)?.array(|reader| {
+            let (id, name, partitions) = (reader.uuid()?, reader.string()?, reader.i32()?);
+            reader.array::<(), ()>(|_racks| Err(DecodeError::Malformed))?;
+            reader.skip_tags()?;
+            Ok((name, TopicInfo { id, partitions }))
+        })
+    }
+}
+
+/// ConsumerGroupMemberMetadataValue 0.
+impl Value for Subscription {
+    fn encode(&self) -> Bytes {
+        Writer::flexible(0)
+            .nullable_string(self.instance_id.as_deref())
+            .nullable_string(self.rack_id.as_deref())
+            .string(&self.client_id)
+            .string(&self.client_host)
+            .array(&self.topics, |writer, topic| writer.string(topic))
+            .string(&self.regex)
+            .i32(self.rebalance_timeout_ms)
+            .nullable_string(self.assignor.as_deref())
+            .no_tags()
+            .finish()
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let mut reader = open(bytes)?;
+        Ok(Self {
+            instance_id: reader.nullable_string()?,
+            rack_id: reader.nullable_string()?,
+            client_id: reader.string()?,
+            client_host: reader.string()?,
+            topics: reader.array(Reader::string)?,
+            regex: reader.nullable_string()?.unwrap_or_default(),
+            rebalance_timeout_ms: reader.i32()?,
+            assignor: reader.nullable_string()?,
+        })
+    }
+}
+
+/// ConsumerGroupTargetAssignmentMemberValue 0.
+impl Value for Partitions {
+    fn encode(&self) -> Bytes {
+        write_partitions(&mut Writer::flexible(0), self).no_tags().finish()
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        read_partitions(&mut open(bytes)?)
+    }
+}
+
+/// ConsumerGroupCurrentMemberAssignmentValue 0.
+impl Value for Current {
+    fn encode(&self) -> Bytes {
+        let mut writer = Writer::flexible(0);
+        writer.i32(self.epoch).i32(self.previous_epoch).i8(self.progress as i8);
+        write_partitions(&mut writer, &self.assigned);
+        write_partitions(&mut writer, &self.revoking).no_tags().finish()
+    }
+
+    fn decode(bytes: &[u8]) -> Decoded<Self> {
+        let mut reader = open(bytes)?;
+        Ok(Self {
+            epoch: reader.i32()?,
+            previous_epoch: reader.i32()?,
+            progress: match reader.i8()? {
+                0 => Progress::Stable,
+                1 => Progress::Revoking,
+                2 => Progress::AwaitingRelease,
+                _ => return Err(DecodeError::Malformed),
+            },
+            assigned: read_partitions(&mut reader)?,
+            revoking: read_partitions(&mut reader)?,
+        })
+    }
+}
+
+fn open(bytes: &[u8]) -> Decoded<Reader<'_>> {
+    let mut reader = Reader::flexible(bytes);
+    reader.expect_version(0)?;
+    Ok(reader)
+}
+
+fn write_partitions<'w>(writer: &'w mut Writer, partitions: &Partitions) -> &'w mut Writer {
+    writer.array(by_topic(partitions), |writer, (id, indexes)| writer.uuid(id).array(indexes, Writer::i32).no_tags())
+}
+
+fn read_partitions(reader: &mut Reader) -> Decoded<Partitions> {
+    let topics: Vec<Vec<_>> = reader.array(|reader| {
+        let id = reader.uuid()?;
+        let partitions = reader.array(|reader| Ok((id, reader.i32()?)))?;
+        reader.skip_tags()?;
+        Ok(partitions)
+    })?;
+    Ok(topics.into_iter().flatten().collect())
+}
