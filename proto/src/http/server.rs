@@ -1,0 +1,172 @@
+//! The accept loop: TLS, limits and shutdown.
+
+use std::convert::Infallible;
+use std::error::Error;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use axum::response::Response;
+use hyper::Request;
+use hyper::body::Incoming;
+use hyper::server::conn::{http1, http2};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+
+use super::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, STREAM_WINDOW_BYTES, gate};
+use crate::security::{Security, Stream};
+
+/// How many connections one listener holds at once, unless told otherwise. Further ones are closed on arrival.
+pub const DEFAULT_MAX_CONNECTIONS: usize = 1024;
+/// How long a client may take over the TLS handshake, and then over a request's headers.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// The most that a request line and its headers may take.
+const MAX_HEADER_BYTES: u32 = 64 << 10;
+/// How many gRPC calls one connection may have open; the client queues further ones.
+const MAX_CALLS_PER_CONNECTION: u32 = 1024;
+/// The pause after a failed accept, which would fail again at once while the process is out of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Protocol {
+    /// HTTP/1.1.
+    #[default]
+    Http,
+    /// HTTP/2, with refusals as gRPC statuses and no check of the host's name.
+    Grpc,
+}
+
+#[derive(Clone, Debug)]
+pub struct ServeOptions {
+    pub protocol: Protocol,
+    pub security: Security,
+    /// Names that the `Host` header may hold, besides `localhost` and IP addresses.
+    pub allowed_hosts: Vec<String>,
+    pub max_connections: usize,
+}
+
+impl Default for ServeOptions {
+    fn default() -> Self {
+        Self {
+            protocol: Protocol::Http,
+            security: Security::default(),
+            allowed_hosts: Vec::new(),
+            max_connections: DEFAULT_MAX_CONNECTIONS,
+        }
+    }
+}
+
+struct Server {
+    router: Router,
+    options: ServeOptions,
+    tls: Option<TlsAcceptor>,
+}
+
+/// Serves `router` until `shutdown`. When this returns, the listener and all of its connections are closed.
+pub async fn serve(listener: TcpListener, router: Router, options: ServeOptions, shutdown: CancellationToken) {
+    let tls = options.security.tls_acceptor().map(|acceptor| {
+        let mut config = rustls::ServerConfig::clone(acceptor.config());
+        config.alpn_protocols = vec![if options.protocol == Protocol::Grpc { "h2" } else { "http/1.1" }.into()];
+        TlsAcceptor::from(Arc::new(config))
+    });
+    let server = Arc::new(Server { router, options, tls });
+    let mut connections = JoinSet::new();
+    shutdown.run_until_cancelled(accept_forever(listener, server, &mut connections)).await;
+    connections.shutdown().await;
+}
+
+async fn accept_forever(listener: TcpListener, server: Arc<Server>, connections: &mut JoinSet<()>) {
+    let limit = server.options.max_connections;
+    // One warning for each spell of trouble, however many connections it turns away.
+    let mut has_warned = false;
+    loop {
+        let accepted = listener.accept().await;
+        while connections.try_join_next().is_some() {}
+        let trouble = match accepted {
+            Ok((socket, peer)) if connections.len() < limit => {
+                let server = server.clone();
+                connections.spawn(async move {
+                    if let Err(error) = server.converse(socket).await {
+                        tracing::debug!("the connection from {peer} ended: {error}");
+                    }
+                });
+                has_warned = false;
+                continue;
+            }
+            Ok(_) => format!("too many connections, the limit being {limit}"),
+            Err(error) => {
+                sleep(ACCEPT_PAUSE).await;
+                error.to_string()
+            }
+        };
+        if !std::mem::replace(&mut has_warned, true) {
+            let port = listener.local_addr().map_or(0, |address| address.port());
+            tracing::warn!("turning connections away from port {port}: {trouble}");
+        }
+    }
+}
+
+impl Server {
+    async fn converse(self: Arc<Self>, socket: TcpStream) -> Result<(), Box<dyn Error + Send + Sync>> {
+        socket.set_nodelay(true)?;
+        let stream = match &self.tls {
+            None => Stream::Plain(socket),
+            Some(tls) => {
+                let peer = socket.peer_addr()?;
+                let stream = timeout(HEADER_TIMEOUT, tls.accept(socket)).await?;
+                let stream = stream.inspect_err(|error| tracing::warn!("TLS with {peer} failed: {error}"))?;
+                Stream::Tls(Box::new(stream.into()))
+            }
+        };
+        match self.options.protocol {
+            Protocol::Http => self.speak_http(stream).await?,
+            Protocol::Grpc => self.speak_grpc(stream).await?,
+        }
+        Ok(())
+    }
+
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+        match gate::refusal(&request, &self.options) {
+            Some(refusal) => Ok(refusal),
+            None => self.router.clone().oneshot(request).await,
+        }
+    }
+
+    async fn speak_http(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEADER_TIMEOUT)
+            .max_buf_size(MAX_HEADER_BYTES as usize)
+            .serve_connection(TokioIo::new(stream), service_fn(|request| self.clone().answer(request)))
+            .await
+    }
+
+    async fn speak_grpc(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
+        let has_called = AtomicBool::new(false);
+        let service = service_fn(|request| {
+            has_called.store(true, Ordering::Relaxed);
+            self.clone().answer(request)
+        });
+        let connection = http2::Builder::new(TokioExecutor::new())
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+            .max_frame_size(FRAME_BYTES)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
+            .serve_connection(TokioIo::new(stream), service);
+        tokio::pin!(connection);
+        // HTTP/2 has no header timeout of its own. A channel that was merely idle reconnects when it is used.
+        match timeout(HEADER_TIMEOUT, &mut connection).await {
+            Ok(ended) => ended,
+            Err(_) if has_called.load(Ordering::Relaxed) => connection.await,
+            Err(_) => Ok(()),
+        }
+    }
+}
