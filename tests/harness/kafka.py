@@ -13,13 +13,15 @@ def create_topic(broker, topic, partitions=1, configs=None):
     admin.create_topics([NewTopic(topic, partitions, config=configs or {})])[topic].result(PATIENCE_S)
 
 
-def produce(broker, topic, values, partition=0, config=None):
-    """Writes `values` as one batch (if they fit one) and returns their offsets."""
+def produce(broker, topic, values, partition=0, config=None, **fields):
+    """Writes `values` as one batch (if they fit one) and returns their offsets. `fields` go into every record."""
     producer = Producer({"bootstrap.servers": broker.kafka, "linger.ms": 10_000} | (config or {}))
     producer.list_topics(topic, PATIENCE_S)
     reports = []
     for value in values:
-        producer.produce(topic, value, partition=partition, on_delivery=lambda *report: reports.append(report))
+        producer.produce(
+            topic, value, partition=partition, on_delivery=lambda *report: reports.append(report), **fields
+        )
     assert producer.flush(PATIENCE_S) == 0, "some records were never acknowledged"
     assert [error for error, _ in reports if error] == []
     return [message.offset() for _, message in reports]

@@ -11,13 +11,13 @@ from harness.wait import PATIENCE_S, wait_until
 class Process:
     """Collects the child's output as lists of lines, `stdout` and `stderr`. Leaving a `with` block kills it."""
 
-    def __init__(self, command, env=None):
+    def __init__(self, command, env=None, stdin=""):
         self.command = [str(word) for word in command]
         self.stdout = []
         self.stderr = []
         self._child = subprocess.Popen(
             self.command,
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             env=os.environ | (env or {}),
@@ -25,6 +25,8 @@ class Process:
             errors="replace",
         )
         self._readers = [_collect(self._child.stdout, self.stdout), _collect(self._child.stderr, self.stderr)]
+        with self._child.stdin as pipe:
+            pipe.write(stdin)
 
     def __enter__(self):
         return self
