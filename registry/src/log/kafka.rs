@@ -1,0 +1,113 @@
+//! The log over the Kafka protocol, on any cluster.
+
+use std::time::SystemTime;
+
+use kafka_protocol::ResponseError;
+use lowmark_proto::client::{Client, ClientError, ClientOptions, FetchOptions, NewTopic, OffsetSpec};
+use lowmark_proto::security::ClientSecurity;
+use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Record};
+
+use super::{Backoff, Bounds, CALL_TIMEOUT, CLIENT_ID, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
+
+const POLICY: &str = "cleanup.policy";
+const RETENTION: [&str; 2] = ["retention.ms", "retention.bytes"];
+
+pub(super) struct KafkaLog(Client);
+
+impl KafkaLog {
+    pub fn new(bootstrap: &str, security: ClientSecurity) -> Self {
+        // A batch that the client resent by itself would repeat its keys, and compaction would keep the void copy.
+        let options = ClientOptions { client_id: CLIENT_ID.into(), timeout: CALL_TIMEOUT, security };
+        Self(Client::new(bootstrap, options))
+    }
+
+    async fn offset(&self, topic: &str, spec: OffsetSpec) -> Result<i64, ClientError> {
+        Ok(self.0.list_offset(topic, 0, spec).await?.0)
+    }
+
+    /// A new policy reaches the partition's leader some time after the controller has accepted it.
+    async fn delete_once_allowed(&self, topic: &str, before: i64) -> Result<(), ClientError> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.0.delete_records(topic, 0, KafkaOffset(before)).await {
+                Err(error) if error.code() == Some(ResponseError::PolicyViolation) && backoff.pause().await => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+    }
+}
+
+impl From<ClientError> for LogError {
+    fn from(error: ClientError) -> Self {
+        match (&error, error.code()) {
+            (ClientError::UnknownTopic(_), _) => Self::UnknownTopic,
+            (ClientError::TimedOut { .. }, _) => Self::TimedOut,
+            (_, Some(ResponseError::OffsetOutOfRange)) => Self::OutOfRange,
+            (_, Some(ResponseError::MessageTooLarge | ResponseError::RecordListTooLarge)) => Self::TooLarge,
+            _ if error.is_transient() => Self::Transient(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl LogTransport for KafkaLog {
+    fn create_topic<'a>(&'a self, topic: &'a str) -> Call<'a, ()> {
+        Box::pin(async move {
+            self.0.create_topic(&NewTopic::new(topic, 1).config(POLICY, "compact")).await?;
+            Ok(())
+        })
+    }
+
+    fn bounds<'a>(&'a self, topic: &'a str) -> Call<'a, Bounds> {
+        Box::pin(async move {
+            let start = self.offset(topic, OffsetSpec::Earliest).await?;
+            Ok(Bounds { start, end: self.offset(topic, OffsetSpec::Latest).await? })
+        })
+    }
+
+    fn read<'a>(&'a self, topic: &'a str, offset: i64) -> Call<'a, Page> {
+        Box::pin(async move {
+            let options = FetchOptions { max_bytes: PAGE_BYTES, read_committed: true, ..FetchOptions::default() };
+            let fetched = self.0.fetch(topic, 0, KafkaOffset(offset), options).await?;
+            // A batch that was damaged on its way may be sound when it is read again.
+            let (records, next) = fetched.records().map_err(|error| LogError::Transient(error.to_string()))?;
+            let stored = |record: Record| {
+                let Record { offset, timestamp_ms, key, value, .. } = record;
+                Stored { offset: offset.0, timestamp_ms, key, value }
+            };
+            let start = fetched.start_offset.map_or(0, |start| start.0);
+            Ok(Page {
+                records: records.into_iter().map(stored).collect(),
+                next_offset: next.0,
+                bounds: Bounds { start, end: fetched.high_watermark.0 },
+            })
+        })
+    }
+
+    fn append<'a>(&'a self, topic: &'a str, entries: &'a [Entry], expected: Option<i64>) -> Call<'a, bool> {
+        Box::pin(async move {
+            let now_ms = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64);
+            let mut batch = BatchBuilder::new(Codec::None);
+            entries.iter().for_each(|entry| batch.push(now_ms, Some(&entry.key), entry.value.as_deref(), &[]));
+            let base = self.0.produce(topic, 0, batch.finish()).await?;
+            Ok(expected.is_none_or(|expected| expected == base.0))
+        })
+    }
+
+    /// Kafka refuses to truncate a topic whose policy lacks `delete`. Retention is lifted along with the change of
+    /// policy, so nothing expires even if we are killed before putting both back.
+    fn truncate<'a>(&'a self, topic: &'a str, before: i64) -> Call<'a, ()> {
+        Box::pin(async move {
+            let configs = self.0.describe_topic_configs(topic).await?;
+            let own = |name| configs.iter().find(|c| c.name == name && c.is_set_on_topic)?.value.as_deref();
+            let [time, size] = RETENTION;
+            let lifted = [(POLICY, Some("compact,delete")), (time, Some("-1")), (size, Some("-1"))];
+            self.0.alter_topic_configs(topic, &lifted).await?;
+            let deleted = self.delete_once_allowed(topic, before).await;
+            self.0
+                .alter_topic_configs(topic, &[(POLICY, Some("compact")), (time, own(time)), (size, own(size))])
+                .await?;
+            Ok(deleted?)
+        })
+    }
+}

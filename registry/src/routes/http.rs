@@ -1,0 +1,138 @@
+//! Requests and replies in the shapes of Confluent's API, errors included.
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Query, RawPathParams, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::error::{Code, RegistryError, Result};
+use crate::model::{Selector, Visibility};
+
+/// The largest request body. A schema must also fit the topic's `max.message.bytes`.
+pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
+
+pub(super) type Reply = Result<Response>;
+
+pub(super) fn reply(body: impl Serialize) -> Reply {
+    let text = serde_json::to_string(&body).map_err(|error| Code::Store.because(error.to_string()))?;
+    Ok(verbatim(text))
+}
+
+pub(super) fn verbatim(text: String) -> Response {
+    let headers =
+        [(header::CONTENT_TYPE, "application/vnd.schemaregistry.v1+json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    (headers, text).into_response()
+}
+
+impl IntoResponse for RegistryError {
+    fn into_response(self) -> Response {
+        let status = StatusCode::from_u16(self.status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let body = json!({"error_code": self.error_code(), "message": self.to_string()});
+        (status, verbatim(body.to_string())).into_response()
+    }
+}
+
+/// A JSON object, under any media type.
+pub(super) struct Body<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = RegistryError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let bytes = Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                Code::BodyTooLarge.because(format!("The request body is larger than {MAX_BODY_BYTES} bytes"))
+            }
+            _ => Code::BadRequest.because(rejection.body_text()),
+        })?;
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            return Err(Code::BadRequest.because("The request body must be a JSON object"));
+        }
+        let invalid = |cause: String| Code::BadRequest.because(format!("The request body is not valid: {cause}"));
+        let mut json = serde_json::Deserializer::from_slice(&bytes);
+        let body = serde_path_to_error::deserialize(&mut json).map_err(|error| invalid(error.to_string()))?;
+        json.end().map_err(|error| invalid(error.to_string()))?;
+        Ok(Self(body))
+    }
+}
+
+/// A request's decoded path and query parameters. Those that no handler asks for are ignored.
+pub(super) struct Params {
+    path: Vec<(String, String)>,
+    query: Vec<(String, String)>,
+}
+
+impl<S: Send + Sync> FromRequestParts<S> for Params {
+    type Rejection = RegistryError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = RawPathParams::from_request_parts(parts, state).await;
+        let path = path.map_err(|rejection| Code::BadRequest.because(rejection.body_text()))?;
+        let Query(query) =
+            Query::try_from_uri(&parts.uri).map_err(|error| Code::BadRequest.because(error.body_text()))?;
+        Ok(Self { path: path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(), query })
+    }
+}
+
+impl Params {
+    pub fn segment(&self, name: &str) -> Option<&str> {
+        self.path.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The subject of a route that always has one.
+    pub fn subject(&self) -> &str {
+        self.segment("subject").unwrap_or_default()
+    }
+
+    pub fn version(&self) -> Result<Selector> {
+        let text = self.segment("version").unwrap_or_default();
+        match text.trim().parse() {
+            Ok(-1) => Ok(Selector::Latest),
+            Ok(number @ 1..) => Ok(Selector::Number(number)),
+            _ if text.trim().eq_ignore_ascii_case("latest") => Ok(Selector::Latest),
+            _ => Err(Code::InvalidVersion.because(format!(
+                "The version '{text}' is not valid: expected a number from 1 to 2^31-1, or \"latest\""
+            ))),
+        }
+    }
+
+    pub fn values<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.query.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn text<'a>(&'a self, name: &'a str) -> &'a str {
+        self.values(name).next().unwrap_or_default()
+    }
+
+    /// Python clients send `True`.
+    pub fn flag(&self, name: &str) -> bool {
+        self.text(name).eq_ignore_ascii_case("true")
+    }
+
+    /// What `deleted` asks for.
+    pub fn visibility(&self) -> Visibility {
+        if self.flag("deleted") { Visibility::All } else { Visibility::Live }
+    }
+
+    /// What `deleted` and `deletedOnly` ask for.
+    pub fn list_visibility(&self) -> Visibility {
+        if self.flag("deletedOnly") { Visibility::Deleted } else { self.visibility() }
+    }
+
+    /// Replies with the part of a list that `offset` and `limit` ask for.
+    pub fn page<T: Serialize>(&self, items: impl IntoIterator<Item = T>) -> Reply {
+        let count = |name| match self.text(name) {
+            "" => Ok(None),
+            text => match text.parse::<i64>() {
+                Ok(number) => Ok(usize::try_from(number).ok()),
+                Err(_) => Err(Code::BadRequest.because(format!("'{name}' must be an integer, not '{text}'"))),
+            },
+        };
+        let (offset, limit) = (count("offset")?.unwrap_or(0), count("limit")?.unwrap_or(usize::MAX));
+        reply(items.into_iter().skip(offset).take(limit).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,219 @@
+//! A registry's state from one start or reset to the next, and the shared task that keeps it current.
+//!
+//! Nothing runs while no request waits. Each request is answered from a read of the log that began after it arrived,
+//! so it sees every write acknowledged before it, by any registry. Requests that wait together share that read.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tokio::sync::{OwnedRwLockReadGuard, Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::config::TruncationPolicy;
+use crate::error::{Code, RegistryError, Result};
+use crate::floor::Floor;
+use crate::log::{Log, SCHEMAS_TOPIC};
+use crate::metrics::Metrics;
+use crate::parser::Parser;
+use crate::reader::{self, Outcome, SharedReplica};
+use crate::replica::Replica;
+
+/// How many requests may occupy blocking threads at once.
+const MAX_BLOCKING_JOBS: usize = 8;
+
+type Waiter = oneshot::Sender<Result<SharedReplica>>;
+
+pub(crate) struct Session {
+    pub log: Arc<Log>,
+    pub policy: TruncationPolicy,
+    pub metrics: Metrics,
+    pub floor: tokio::sync::Mutex<Floor>,
+    /// This registry's writes take turns, so that only other registries can beat them.
+    pub write_turn: tokio::sync::Mutex<()>,
+    parser: Parser,
+    jobs: Arc<Semaphore>,
+    /// `None` until a replay has succeeded.
+    replica: Mutex<Option<SharedReplica>>,
+    /// Who waits for the next read of the log; `None` while no task is reading.
+    waiters: Mutex<Option<Vec<Waiter>>>,
+    /// The log start of the last truncation warning.
+    warned_start: AtomicI64,
+    /// The highest id that a read has tried to put under the floor.
+    floored_id: AtomicI32,
+    ended: CancellationToken,
+}
+
+impl Session {
+    pub fn new(log: Arc<Log>, policy: TruncationPolicy) -> Arc<Self> {
+        Arc::new(Self {
+            log,
+            policy,
+            metrics: Metrics::default(),
+            floor: tokio::sync::Mutex::default(),
+            write_turn: tokio::sync::Mutex::default(),
+            parser: Parser::default(),
+            jobs: Arc::new(Semaphore::new(MAX_BLOCKING_JOBS)),
+            replica: Mutex::default(),
+            waiters: Mutex::default(),
+            warned_start: AtomicI64::new(0),
+            floored_id: AtomicI32::new(0),
+            ended: CancellationToken::new(),
+        })
+    }
+
+    /// Stops the session's tasks and fails the requests that wait for them.
+    pub fn end(&self) {
+        self.ended.cancel();
+    }
+
+    /// Starts `work` in a task that outlives its caller but not the session.
+    pub fn detach<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + use<T, F> {
+        let task = tokio::spawn(self.ended.clone().run_until_cancelled_owned(work));
+        async { task.await.ok().flatten().unwrap_or_else(|| Err(RegistryError::stopped())) }
+    }
+
+    /// Runs `job` on the current state.
+    pub async fn read<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&Replica, &Parser) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let replica = self.sync().await?.read_owned().await;
+        self.admit(&replica)?;
+        self.compute(replica, job).await
+    }
+
+    /// Applies the truncation policy.
+    pub fn admit(&self, replica: &Replica) -> Result<()> {
+        if replica.is_whole() || self.policy == TruncationPolicy::Warn {
+            return Ok(());
+        }
+        Err(Code::HistoryCut.because(format!(
+            "{SCHEMAS_TOPIC} was truncated and now starts at offset {}, so the registry's history is cut, and \
+             schema.registry.on.truncation is refuse. GET /status shows what is affected; \
+             POST /admin/checkpoint?force=true accepts the loss",
+            replica.cursor.start
+        )))
+    }
+
+    /// Runs `job` off the async workers: it may parse schemas or walk the whole state.
+    pub async fn compute<T: Send + 'static>(
+        self: &Arc<Self>,
+        replica: OwnedRwLockReadGuard<Replica>,
+        job: impl FnOnce(&Replica, &Parser) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = Arc::clone(&self.jobs).acquire_owned().await;
+        let session = Arc::clone(self);
+        let outcome = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            job(&replica, &session.parser)
+        });
+        outcome.await.unwrap_or_else(|error| Err(Code::Store.because(format!("The request failed: {error}"))))
+    }
+
+    /// Asks for a read of the log at once, and resolves to the replica when that is done.
+    pub fn sync(self: &Arc<Self>) -> impl Future<Output = Result<SharedReplica>> + use<> {
+        let (waiter, outcome) = oneshot::channel();
+        let first = {
+            let mut waiters = self.waiters.lock();
+            let first = waiters.is_none();
+            waiters.get_or_insert_default().push(waiter);
+            first
+        };
+        if first {
+            drop(self.detach(SyncTask { session: Arc::clone(self), finished: false }.run()));
+        }
+        async { outcome.await.unwrap_or_else(|_| Err(RegistryError::stopped())) }
+    }
+
+    async fn refresh(&self) -> Result<SharedReplica> {
+        let known = self.replica.lock().clone();
+        let failure = |error| RegistryError::from_log(&format!("read {SCHEMAS_TOPIC}"), &error);
+        let replica = match known {
+            Some(replica) if reader::catch_up(&self.log, &replica).await.map_err(failure)? == Outcome::Current => {
+                replica
+            }
+            known => {
+                if known.is_some() {
+                    tracing::warn!("{SCHEMAS_TOPIC} was deleted or lost its latest records; replaying it");
+                    *self.replica.lock() = None;
+                    self.warned_start.store(0, Relaxed);
+                }
+                self.metrics.replays.increment();
+                let replayed = reader::replay(&self.log).await;
+                let replica = replayed.inspect_err(|_| self.metrics.replay_failures.increment()).map_err(failure)?;
+                self.replica.lock().insert(replica).clone()
+            }
+        };
+        let highest_id = {
+            let replica = replica.read().await;
+            self.warn_of_truncation(&replica);
+            self.metrics.observe(&replica);
+            replica.state.ids.highest
+        };
+        self.raise_floor(highest_id).await;
+        Ok(replica)
+    }
+
+    fn warn_of_truncation(&self, replica: &Replica) {
+        let start = replica.cursor.start;
+        if replica.log_is_whole() || self.warned_start.fetch_max(start, Relaxed) >= start {
+            return;
+        }
+        let consequence = match (replica.is_whole(), self.policy) {
+            (true, _) => "earlier records survive only in memory until POST /admin/checkpoint",
+            (false, TruncationPolicy::Warn) => "serving what is left",
+            (false, TruncationPolicy::Refuse) => "refusing requests",
+        };
+        tracing::warn!("{SCHEMAS_TOPIC} is truncated and starts at offset {start}: {consequence}");
+    }
+
+    /// Covers ids from other writers of the topic. Reads go on if this fails; each write insists on it.
+    async fn raise_floor(&self, id: i32) {
+        if self.floored_id.fetch_max(id, Relaxed) < id
+            && let Err(error) = self.floor.lock().await.confirm(&self.log, id).await
+        {
+            tracing::warn!("could not record that schema id {id} is taken: {:?}", error.to_string());
+        }
+    }
+}
+
+/// Reads the log for as long as anyone waits.
+struct SyncTask {
+    session: Arc<Session>,
+    finished: bool,
+}
+
+impl SyncTask {
+    async fn run(mut self) -> Result<()> {
+        while let Some(mut waiters) = self.next_waiters() {
+            let outcome = self.session.refresh().await;
+            if outcome.is_err() {
+                // Those who arrived meanwhile share the failure, rather than each batch failing in its turn.
+                waiters.extend(self.session.waiters.lock().replace(Vec::new()).unwrap_or_default());
+            }
+            waiters.into_iter().for_each(|waiter| _ = waiter.send(outcome.clone()));
+        }
+        Ok(())
+    }
+
+    fn next_waiters(&mut self) -> Option<Vec<Waiter>> {
+        let mut waiters = self.session.waiters.lock();
+        let next = waiters.take().filter(|next| !next.is_empty());
+        self.finished = next.is_none();
+        *waiters = next.as_ref().map(|_| Vec::new());
+        next
+    }
+}
+
+impl Drop for SyncTask {
+    /// A task that was cancelled must not leave requests waiting for it.
+    fn drop(&mut self) {
+        if !self.finished {
+            self.session.waiters.lock().take();
+        }
+    }
+}
