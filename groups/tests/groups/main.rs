@@ -1,0 +1,8 @@
+//! The coordinator's rules, driven through its public API with a clock that the tests own.
+
+mod classic;
+mod consumer;
+mod layouts;
+mod offsets;
+mod replay;
+mod rig;
