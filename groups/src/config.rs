@@ -21,6 +21,10 @@ pub struct Config {
     pub consumer_heartbeat_interval_ms: i32,
     /// `group.consumer.assignors`; the first is the default.
     pub assignors: Vec<Assignor>,
+    /// `group.consumer.migration.policy` is `upgrade` or `bidirectional`.
+    pub upgrades_groups: bool,
+    /// `group.consumer.migration.policy` is `downgrade` or `bidirectional`.
+    pub downgrades_groups: bool,
     /// `offset.metadata.max.bytes`
     pub offset_metadata_max_bytes: usize,
     /// `offsets.retention.minutes`
@@ -40,6 +44,8 @@ impl Default for Config {
             consumer_session_timeout_ms: 45_000,
             consumer_heartbeat_interval_ms: 5_000,
             assignors: vec![Assignor::Uniform, Assignor::Range],
+            upgrades_groups: true,
+            downgrades_groups: true,
             offset_metadata_max_bytes: 4096,
             offsets_retention_ms: 7 * 24 * 3_600_000,
             retention_check_interval_ms: 600_000,

@@ -151,6 +151,7 @@ impl Coordinator {
         let mut step =
             Step { group_id, now_ms, config: &self.config, topics: &self.topics, effects: &mut self.effects };
         let outcome = action(group, &mut step);
+        group.downgrade_if_due(&mut step);
         self.deadlines.set(group_id, group.next_deadline_ms());
         Some(outcome)
     }

@@ -7,6 +7,7 @@
 //!
 //! - `classic`: JoinGroup, SyncGroup, Heartbeat and LeaveGroup.
 //! - `consumer`: the KIP-848 protocol and its assignors.
+//! - `migration`: changing from one to the other with members present.
 //! - `offsets`, `commit`: committed and pending offsets, and the requests that touch them.
 //! - `admin`, `summary`: listing, describing, deleting and expiring groups.
 //! - `record`: Kafka's key and value layouts.
@@ -17,6 +18,8 @@ mod commit;
 mod config;
 mod consumer;
 mod coordinator;
+mod embedded;
+mod migration;
 mod offsets;
 mod record;
 mod step;

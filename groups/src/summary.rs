@@ -123,7 +123,7 @@ impl Group {
     pub(crate) fn protocol_type(&self) -> &str {
         match self {
             Self::Classic(group) => group.protocol_type(),
-            Self::Consumer(_) => crate::classic::CONSUMER_PROTOCOL_TYPE,
+            Self::Consumer(_) => crate::embedded::CONSUMER_PROTOCOL_TYPE,
         }
     }
 }

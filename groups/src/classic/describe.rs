@@ -2,10 +2,9 @@
 
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 
-use super::embedded;
 use super::group::{ClassicGroup, Phase};
-use crate::MemberSummary;
 use crate::step::text;
+use crate::{MemberSummary, embedded};
 
 impl ClassicGroup {
     /// Only a stable group shows its protocol and its members' metadata.
@@ -29,8 +28,8 @@ impl ClassicGroup {
 
     pub fn member_summaries(&self) -> Vec<MemberSummary> {
         let summaries = self.members.iter().map(|(id, member)| {
-            let topics = embedded::assigned_partitions(&member.assignment).ok().filter(|_| self.is_of_consumers());
-            let partitions = topics.into_iter().flatten().flat_map(|(topic, partitions)| {
+            let held = embedded::assignment(&member.assignment).ok().filter(|_| self.is_of_consumers());
+            let partitions = held.into_iter().flat_map(|held| held.partitions).flat_map(|(topic, partitions)| {
                 partitions.into_iter().map(move |partition| (topic.clone(), partition))
             });
             MemberSummary {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
-use super::{CONSUMER_PROTOCOL_TYPE, embedded};
 use crate::admin::Ageing;
+use crate::embedded::{self, CONSUMER_PROTOCOL_TYPE};
 use crate::record::Change;
 use crate::step::Step;
 use crate::{CommitKind, Committer, GroupState, Waiter};

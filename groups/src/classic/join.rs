@@ -36,11 +36,10 @@ impl Join<'_> {
     /// Gives the member this request's protocols and timeouts, and parks the request with it.
     fn park_with(&self, member: &mut Member, member_id: &str, step: &mut Step) {
         let Self { caller, request, waiter } = self;
-        let protocols = request.protocols.iter();
-        member.protocols = protocols.map(|it| (it.name.to_string(), Bytes::copy_from_slice(&it.metadata))).collect();
-        member.profile.session_timeout_ms = request.session_timeout_ms;
-        member.profile.rebalance_timeout_ms =
-            if caller.version == 0 { request.session_timeout_ms } else { request.rebalance_timeout_ms };
+        let offered = Profile::of(caller, request);
+        member.protocols = protocols_of(request);
+        member.profile.session_timeout_ms = offered.session_timeout_ms;
+        member.profile.rebalance_timeout_ms = offered.rebalance_timeout_ms;
         if let Some(superseded) = member.join.replace(*waiter) {
             step.reply(superseded, Reply::join_error(ResponseError::RebalanceInProgress, member_id));
         }
@@ -112,12 +111,7 @@ impl ClassicGroup {
     }
 
     fn add_member(&mut self, member_id: String, join: &Join, step: &mut Step) {
-        let profile = Profile {
-            instance_id: owned(&join.request.group_instance_id),
-            client_id: join.caller.client_id.to_owned(),
-            client_host: join.caller.client_host.to_owned(),
-            ..Profile::default()
-        };
+        let profile = Profile::of(join.caller, join.request);
         let session_deadline_ms = step.after(NEW_MEMBER_TIMEOUT_MS);
         let mut member = Member { profile, is_new: true, session_deadline_ms, ..Member::default() };
         join.park_with(&mut member, &member_id, step);
@@ -188,7 +182,24 @@ impl ClassicGroup {
     }
 }
 
-fn new_member_id(prefix: &str) -> String {
+impl Profile {
+    pub fn of(caller: &Caller, request: &JoinGroupRequest) -> Self {
+        let JoinGroupRequest { session_timeout_ms, rebalance_timeout_ms, .. } = *request;
+        Self {
+            instance_id: owned(&request.group_instance_id),
+            client_id: caller.client_id.to_owned(),
+            client_host: caller.client_host.to_owned(),
+            rebalance_timeout_ms: if caller.version == 0 { session_timeout_ms } else { rebalance_timeout_ms },
+            session_timeout_ms,
+        }
+    }
+}
+
+pub(crate) fn protocols_of(request: &JoinGroupRequest) -> Vec<(String, Bytes)> {
+    request.protocols.iter().map(|it| (it.name.to_string(), Bytes::copy_from_slice(&it.metadata))).collect()
+}
+
+pub(crate) fn new_member_id(prefix: &str) -> String {
     let suffix = format!("-{}", Uuid::new_v4());
     format!("{}{suffix}", &prefix[..prefix.floor_char_boundary(MAX_STRING_BYTES - suffix.len())])
 }

@@ -5,9 +5,10 @@
 //! The members of a group always have at least one protocol in common.
 
 mod describe;
-mod embedded;
+
 mod group;
 mod join;
+mod migrate;
 mod rebalance;
 mod sync;
 
@@ -16,13 +17,11 @@ use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::{HeartbeatRequest, JoinGroupRequest, SyncGroupRequest};
 
 pub(crate) use self::group::{ClassicGroup, Profile, Snapshot, StoredMember};
+pub(crate) use self::join::{new_member_id, protocols_of};
 use crate::coordinator::Group;
 use crate::record::{Change, MAX_STRING_BYTES};
 use crate::step::check_group_id;
 use crate::{Caller, Coordinator, Record, Reply, Waiter};
-
-/// The protocol type whose metadata and assignments the coordinator can read.
-pub(crate) const CONSUMER_PROTOCOL_TYPE: &str = "consumer";
 
 impl Coordinator {
     /// JoinGroup. The reply goes to `waiter`, in this step or a later one.
@@ -32,8 +31,9 @@ impl Coordinator {
         }
         self.step(&request.group_id, now_ms, |group, step| match group {
             Group::Classic(group) => group.join(caller, request, waiter, step),
-            Group::Consumer(_) => {
-                step.reply(waiter, Reply::join_error(ResponseError::InconsistentGroupProtocol, &request.member_id));
+            Group::Consumer(group) => {
+                let reply = group.classic_join(caller, request, step);
+                step.reply(waiter, reply);
             }
         });
     }
@@ -48,7 +48,7 @@ impl Coordinator {
         }
         let names = request.protocols.iter().map(|protocol| &protocol.name);
         if names
-            .chain([&request.protocol_type])
+            .chain([&request.protocol_type, &request.member_id])
             .chain(&request.group_instance_id)
             .any(|name| name.len() > MAX_STRING_BYTES)
         {
@@ -71,7 +71,7 @@ impl Coordinator {
         let outcome = check_group_id(&request.group_id).and_then(|()| {
             let outcome = self.step(&request.group_id, now_ms, |group, step| match group {
                 Group::Classic(group) => group.sync(request, waiter, step),
-                Group::Consumer(_) => Err(ResponseError::UnknownMemberId),
+                Group::Consumer(group) => group.classic_sync(request, step).map(|reply| step.reply(waiter, reply)),
             });
             outcome.unwrap_or(Err(ResponseError::UnknownMemberId))
         });
@@ -85,12 +85,12 @@ impl Coordinator {
         check_group_id(&request.group_id)?;
         let outcome = self.step(&request.group_id, now_ms, |group, step| match group {
             Group::Classic(group) => group.heartbeat(request, step),
-            Group::Consumer(_) => Err(ResponseError::UnknownMemberId),
+            Group::Consumer(group) => group.classic_heartbeat(request, step),
         });
         outcome.unwrap_or(Err(ResponseError::UnknownMemberId))
     }
 
-    /// LeaveGroup, with an outcome for each member. Tools use it on KIP-848 groups too.
+    /// LeaveGroup, with an outcome for each member. Tools use it on KIP-848 members too.
     pub fn leave(
         &mut self,
         group_id: &str,

@@ -10,9 +10,6 @@ use crate::step::text;
 use crate::topics::names_by_id;
 use crate::{Config, MemberSummary, Topics};
 
-/// ConsumerGroupDescribe's code for a member that speaks KIP-848.
-const CONSUMER_MEMBER: i8 = 1;
-
 impl ConsumerGroup {
     pub fn describe(&self, config: &Config, topics: &Topics) -> DescribedGroup {
         let names = names_by_id(topics);
@@ -29,7 +26,8 @@ impl ConsumerGroup {
                 .with_subscribed_topic_regex(Some(text(&subscription.regex)))
                 .with_assignment(assignment(&member.current.assigned, &names))
                 .with_target_assignment(assignment(&member.target, &names))
-                .with_member_type(CONSUMER_MEMBER)
+                // 0 for a classic member, 1 for one that speaks KIP-848.
+                .with_member_type(subscription.classic.is_none().into())
         });
         DescribedGroup::default()
             .with_group_state(self.state().name().into())

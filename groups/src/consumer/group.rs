@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kafka_protocol::ResponseError;
 use regex::Regex;
 
-use super::{Current, Partitions, Progress};
+use super::{ClassicTerms, Current, Partitions, Progress};
 use crate::record::Change;
 use crate::step::Step;
 use crate::{CommitKind, Committer, GroupState, Topics};
@@ -29,8 +29,8 @@ pub(super) struct Member {
     pub target: Partitions,
     pub current: Current,
     pub session_deadline_ms: i64,
-    /// Counts only while the member is revoking.
-    pub revoke_deadline_ms: i64,
+    /// By when it must have revoked its partitions or, if classic, have joined or synced.
+    pub rebalance_deadline_ms: Option<i64>,
 }
 
 /// What a member has said about itself.
@@ -45,6 +45,7 @@ pub(crate) struct Subscription {
     pub regex: String,
     pub rebalance_timeout_ms: i32,
     pub assignor: Option<String>,
+    pub classic: Option<ClassicTerms>,
 }
 
 /// A stored change. The strings are member ids, and `None` is a tombstone.
@@ -78,10 +79,25 @@ impl ConsumerChange {
 }
 
 impl Member {
+    pub fn renew_session(&mut self, step: &Step) {
+        let own_timeout_ms = self.subscription.classic.as_ref().map(|terms| terms.session_timeout_ms);
+        self.session_deadline_ms = step.after(own_timeout_ms.unwrap_or(step.config.consumer_session_timeout_ms));
+    }
+
+    pub fn time_revocation(&mut self, step: &Step) {
+        let is_revoking = self.current.progress == Progress::Revoking;
+        self.rebalance_deadline_ms = is_revoking.then(|| step.after(self.subscription.rebalance_timeout_ms));
+    }
+
     fn expires_at_ms(&self) -> i64 {
-        match self.current.progress {
-            Progress::Revoking => self.session_deadline_ms.min(self.revoke_deadline_ms),
-            _ => self.session_deadline_ms,
+        self.session_deadline_ms.min(self.rebalance_deadline_ms.unwrap_or(i64::MAX))
+    }
+
+    fn check_epoch(&self, epoch: i32) -> Result<(), ResponseError> {
+        match self.subscription.classic {
+            _ if epoch == self.current.epoch => Ok(()),
+            Some(_) => Err(ResponseError::IllegalGeneration),
+            None => Err(ResponseError::StaleMemberEpoch),
         }
     }
 }
@@ -167,10 +183,13 @@ impl ConsumerGroup {
         }
         let member = self.members.get(committer.member_id).ok_or(ResponseError::UnknownMemberId)?;
         match committer.kind {
-            CommitKind::Plain { version: ..9, .. } => Err(ResponseError::UnsupportedVersion),
-            _ if committer.generation == member.current.epoch => Ok(()),
-            CommitKind::Transactional => Err(ResponseError::IllegalGeneration),
-            _ => Err(ResponseError::StaleMemberEpoch),
+            CommitKind::Plain { version: ..9, .. } if member.subscription.classic.is_none() => {
+                Err(ResponseError::UnsupportedVersion)
+            }
+            CommitKind::Transactional => {
+                member.check_epoch(committer.generation).or(Err(ResponseError::IllegalGeneration))
+            }
+            _ => member.check_epoch(committer.generation),
         }
     }
 
@@ -178,14 +197,13 @@ impl ConsumerGroup {
         if member_id.is_none() && member_epoch < 0 {
             return Ok(());
         }
-        let member = member_id.and_then(|id| self.members.get(id)).ok_or(ResponseError::UnknownMemberId)?;
-        if member_epoch == member.current.epoch { Ok(()) } else { Err(ResponseError::StaleMemberEpoch) }
+        member_id.and_then(|id| self.members.get(id)).ok_or(ResponseError::UnknownMemberId)?.check_epoch(member_epoch)
     }
 
     pub fn resume(&mut self, step: &Step) {
         for member in self.members.values_mut() {
-            member.session_deadline_ms = step.after(step.config.consumer_session_timeout_ms);
-            member.revoke_deadline_ms = step.after(member.subscription.rebalance_timeout_ms);
+            member.renew_session(step);
+            member.time_revocation(step);
         }
     }
 

@@ -31,7 +31,7 @@ impl ConsumerGroup {
         });
         match request.member_epoch {
             LEAVE | AWAY => return self.leave(request, step),
-            JOIN => self.admit(&member_id, instance_id, step)?,
+            JOIN => self.admit(&member_id, instance_id, false, step)?,
             epoch => self.find_member(&member_id, instance_id)?.current.check_epoch(epoch, owned.as_ref())?,
         }
         let old = self.members.get(&member_id).map(|member| &member.subscription);
@@ -40,7 +40,7 @@ impl ConsumerGroup {
         let reassigned = self.reconcile(&member_id, owned.as_ref(), step);
 
         let member = self.entry(&member_id);
-        member.session_deadline_ms = step.after(step.config.consumer_session_timeout_ms);
+        member.renew_session(step);
         Ok(Response::default()
             .with_member_id(Some(text(&member_id)))
             .with_member_epoch(member.current.epoch)
@@ -48,10 +48,19 @@ impl ConsumerGroup {
             .with_assignment((reassigned || is_full(request)).then(|| assignment(&member.current.assigned))))
     }
 
-    /// Checks that a member may join, and moves a returning static member's place to its new id.
-    fn admit(&mut self, member_id: &str, instance_id: Option<&str>, step: &mut Step) -> Result<(), Refusal> {
+    /// Checks that a member may join, and moves a returning static member's place to its new id. Classic
+    /// static members do not announce that they leave, so one replaces, and is replaced, at any time.
+    pub(super) fn admit(
+        &mut self,
+        member_id: &str,
+        instance_id: Option<&str>,
+        is_classic: bool,
+        step: &mut Step,
+    ) -> Result<(), Refusal> {
         match instance_id.and_then(|instance_id| self.static_member(instance_id)) {
-            Some((holder, member)) if member.current.epoch == AWAY => {
+            Some((holder, member))
+                if member.current.epoch == AWAY || is_classic || member.subscription.classic.is_some() =>
+            {
                 let (holder, member) = (holder.clone(), member.clone());
                 self.take_over(&holder, member, member_id, step);
                 Ok(())
@@ -78,9 +87,10 @@ impl ConsumerGroup {
         self.write(ConsumerChange::Subscription(new_id.to_owned(), Some(old.subscription)), step);
         self.write(ConsumerChange::Target(new_id.to_owned(), Some(old.target)), step);
         self.write(ConsumerChange::Current(new_id.to_owned(), Some(current)), step);
+        self.entry(new_id).time_revocation(step);
     }
 
-    fn find_member(&self, member_id: &str, instance_id: Option<&str>) -> Result<&Member, Refusal> {
+    pub(super) fn find_member(&self, member_id: &str, instance_id: Option<&str>) -> Result<&Member, Refusal> {
         let unknown = |message| Refusal::new(ResponseError::UnknownMemberId, message);
         let Some(instance_id) = instance_id else {
             return self
@@ -107,6 +117,7 @@ impl ConsumerGroup {
                 current.progress = Progress::AwaitingRelease;
             }
             self.write(ConsumerChange::Current(request.member_id.to_string(), Some(current)), step);
+            self.entry(&request.member_id).time_revocation(step);
         } else {
             self.remove_member(&request.member_id, step);
         }
@@ -142,6 +153,7 @@ fn updated(old: Subscription, caller: &Caller, request: &Request) -> Subscriptio
             given => given,
         },
         assignor: owned(&request.server_assignor).or(old.assignor),
+        classic: None,
     }
 }
 

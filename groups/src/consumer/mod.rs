@@ -5,9 +5,11 @@
 //! after its last owner has let go, so no partition ever has two owners.
 
 mod assignor;
+mod classic_member;
 mod describe;
 mod group;
 mod heartbeat;
+mod migrate;
 mod pattern;
 mod reconcile;
 mod target;
@@ -20,12 +22,14 @@ use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeart
 use uuid::Uuid;
 
 pub use self::assignor::Assignor;
+pub(crate) use self::classic_member::ClassicTerms;
 pub(crate) use self::group::{ConsumerChange, ConsumerGroup, Subscription};
 pub(crate) use self::reconcile::{Current, Progress};
 use crate::admin::not_found;
 use crate::coordinator::Group;
+use crate::embedded::NamedPartitions;
 use crate::record::Change;
-use crate::{Caller, Coordinator, Record, Refusal};
+use crate::{Caller, Coordinator, Record, Refusal, Topics};
 
 /// Topic ids with partition indexes.
 pub(crate) type Partitions = BTreeSet<(Uuid, i32)>;
@@ -45,6 +49,12 @@ pub(crate) fn by_topic(partitions: &Partitions) -> BTreeMap<Uuid, Vec<i32>> {
     topics
 }
 
+/// Leaves out topics that do not exist.
+fn by_id(partitions: &NamedPartitions, topics: &Topics) -> Partitions {
+    let known = partitions.iter().filter_map(|(name, indexes)| Some((topics.get(name)?.id, indexes)));
+    known.flat_map(|(id, indexes)| indexes.iter().map(move |index| (id, *index))).collect()
+}
+
 impl Coordinator {
     /// ConsumerGroupHeartbeat.
     pub fn consumer_heartbeat(
@@ -61,9 +71,14 @@ impl Coordinator {
             let change = Change::Consumer(ConsumerChange::Epoch(Some(0)));
             self.write([Record { group_id: group_id.to_owned(), change }]);
         }
-        let outcome = self.step(group_id, now_ms, |group, step| match group {
-            Group::Consumer(group) => group.heartbeat(caller, request, step),
-            Group::Classic(_) => Err(not_found(group_id, Some(group), "consumer")),
+        let outcome = self.step(group_id, now_ms, |group, step| {
+            if request.member_epoch == JOIN {
+                group.upgrade(step)?;
+            }
+            match group {
+                Group::Consumer(group) => group.heartbeat(caller, request, step),
+                Group::Classic(_) => Err(not_found(group_id, Some(group), "consumer")),
+            }
         });
         outcome.unwrap_or_else(|| Err(not_found(group_id, None, "consumer")))
     }

@@ -1,6 +1,7 @@
 //! Moving one member from what it holds to its target.
 
 use kafka_protocol::ResponseError;
+use uuid::Uuid;
 
 use super::{ConsumerChange, ConsumerGroup, Partitions};
 use crate::Refusal;
@@ -45,12 +46,16 @@ impl Current {
         Err(Refusal::new(ResponseError::FencedMemberEpoch, message))
     }
 
-    fn holds(&self, partition: &(uuid::Uuid, i32)) -> bool {
+    fn holds(&self, partition: &(Uuid, i32)) -> bool {
         self.assigned.contains(partition) || self.revoking.contains(partition)
     }
 }
 
 impl ConsumerGroup {
+    pub(super) fn is_held(&self, partition: &(Uuid, i32)) -> bool {
+        self.members.values().any(|member| member.current.holds(partition))
+    }
+
     /// Takes a member one step towards its target, and says whether its assignment changed. `owned` is what the member
     /// says it holds; when it does not say, it may hold anything that it was given.
     pub(super) fn reconcile(&mut self, member_id: &str, owned: Option<&Partitions>, step: &mut Step) -> bool {
@@ -72,9 +77,7 @@ impl ConsumerGroup {
                 revoking,
             }
         } else {
-            let is_free = |partition: &&_| {
-                current.holds(partition) || !self.members.values().any(|other| other.current.holds(partition))
-            };
+            let is_free = |partition: &&_| current.holds(partition) || !self.is_held(partition);
             let assigned: Partitions = member.target.iter().filter(is_free).copied().collect();
             Current {
                 epoch: self.target_epoch,
@@ -86,9 +89,8 @@ impl ConsumerGroup {
         };
         let reassigned = next.assigned != current.assigned;
         if next != *current {
-            let revoke_deadline_ms = step.after(member.subscription.rebalance_timeout_ms);
             self.write(ConsumerChange::Current(member_id.to_owned(), Some(next)), step);
-            self.entry(member_id).revoke_deadline_ms = revoke_deadline_ms;
+            self.entry(member_id).time_revocation(step);
         }
         reassigned
     }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 
 use self::values::Value;
 pub use self::wire::DecodeError;
-use self::wire::Writer;
-pub(crate) use self::wire::{Decoded, MAX_STRING_BYTES, Reader};
+
+pub(crate) use self::wire::{Decoded, MAX_STRING_BYTES, Reader, Writer};
 use crate::CommittedOffset;
 use crate::classic::Snapshot;
 use crate::consumer::ConsumerChange;

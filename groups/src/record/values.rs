@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::wire::{DecodeError, Decoded, Reader, Writer};
 use crate::classic::{Profile, Snapshot, StoredMember};
-use crate::consumer::{Current, Partitions, Progress, Subscription, by_topic};
+use crate::consumer::{ClassicTerms, Current, Partitions, Progress, Subscription, by_topic};
 use crate::{CommittedOffset, TopicInfo, Topics};
 
 pub(super) trait Value: Sized {
@@ -111,7 +111,7 @@ impl Value for Topics {
         open(bytes)?.array(|reader| {
             let (id, name, partitions) = (reader.uuid()?, reader.string()?, reader.i32()?);
             reader.array::<(), ()>(|_racks| Err(DecodeError::Malformed))?;
-            reader.skip_tags()?;
+            reader.tags()?;
             Ok((name, TopicInfo { id, partitions }))
         })
     }
@@ -120,7 +120,8 @@ impl Value for Topics {
 /// ConsumerGroupMemberMetadataValue 0.
 impl Value for Subscription {
     fn encode(&self) -> Bytes {
-        Writer::flexible(0)
+        let mut writer = Writer::flexible(0);
+        writer
             .nullable_string(self.instance_id.as_deref())
             .nullable_string(self.rack_id.as_deref())
             .string(&self.client_id)
@@ -128,9 +129,11 @@ impl Value for Subscription {
             .array(&self.topics, |writer, topic| writer.string(topic))
             .string(&self.regex)
             .i32(self.rebalance_timeout_ms)
-            .nullable_string(self.assignor.as_deref())
-            .no_tags()
-            .finish()
+            .nullable_string(self.assignor.as_deref());
+        match &self.classic {
+            Some(terms) => writer.first_tag(|writer| write_terms(writer, terms)).finish(),
+            None => writer.no_tags().finish(),
+        }
     }
 
     fn decode(bytes: &[u8]) -> Decoded<Self> {
@@ -144,6 +147,7 @@ impl Value for Subscription {
             regex: reader.nullable_string()?.unwrap_or_default(),
             rebalance_timeout_ms: reader.i32()?,
             assignor: reader.nullable_string()?,
+            classic: reader.tags()?.map(read_terms).transpose()?,
         })
     }
 }
@@ -191,6 +195,23 @@ fn open(bytes: &[u8]) -> Decoded<Reader<'_>> {
     Ok(reader)
 }
 
+fn write_terms<'w>(writer: &'w mut Writer, terms: &ClassicTerms) -> &'w mut Writer {
+    let not_null = 1;
+    writer.i8(not_null).i32(terms.session_timeout_ms);
+    writer.array(&terms.protocols, |writer, (name, metadata)| writer.string(name).bytes(metadata).no_tags()).no_tags()
+}
+
+fn read_terms(bytes: &[u8]) -> Decoded<ClassicTerms> {
+    let mut reader = Reader::flexible(bytes);
+    let (_not_null, session_timeout_ms) = (reader.i8()?, reader.i32()?);
+    let protocols = reader.array(|reader| {
+        let protocol = (reader.string()?, reader.bytes()?);
+        reader.tags()?;
+        Ok(protocol)
+    })?;
+    Ok(ClassicTerms { session_timeout_ms, protocols })
+}
+
 fn write_partitions<'w>(writer: &'w mut Writer, partitions: &Partitions) -> &'w mut Writer {
     writer.array(by_topic(partitions), |writer, (id, indexes)| writer.uuid(id).array(indexes, Writer::i32).no_tags())
 }
@@ -199,7 +220,7 @@ fn read_partitions(reader: &mut Reader) -> Decoded<Partitions> {
     let topics: Vec<Vec<_>> = reader.array(|reader| {
         let id = reader.uuid()?;
         let partitions = reader.array(|reader| Ok((id, reader.i32()?)))?;
-        reader.skip_tags()?;
+        reader.tags()?;
         Ok(partitions)
     })?;
     Ok(topics.into_iter().flatten().collect())

@@ -93,6 +93,12 @@ impl Writer {
         self.varint(0)
     }
 
+    /// Ends a struct of a flexible layout with a field of tag 0.
+    pub fn first_tag(&mut self, write: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
+        let field = write(&mut Self { out: Vec::new(), flexible: true }).finish();
+        self.varint(1).varint(0).varint(field.len()).raw(&field)
+    }
+
     fn count(&mut self, count: usize) -> &mut Self {
         if self.flexible { self.varint(count + 1) } else { self.i32(count as i32) }
     }
@@ -156,27 +162,30 @@ impl<'a> Reader<'a> {
     }
 
     pub fn bytes(&mut self) -> Decoded<Bytes> {
-        let length = self.count()?;
-        self.take(length).map(Bytes::copy_from_slice)
+        self.nullable_bytes()?.map(Bytes::copy_from_slice).ok_or(DecodeError::Malformed)
+    }
+
+    pub fn nullable_bytes(&mut self) -> Decoded<Option<&'a [u8]>> {
+        self.count()?.map(|length| self.take(length)).transpose()
     }
 
     pub fn array<T, C: FromIterator<T>>(&mut self, mut read: impl FnMut(&mut Self) -> Decoded<T>) -> Decoded<C> {
-        (0..self.count()?).map(|_| read(self)).collect()
+        (0..self.count()?.ok_or(DecodeError::Malformed)?).map(|_| read(self)).collect()
     }
 
-    /// Ends a struct of a flexible layout.
-    pub fn skip_tags(&mut self) -> Decoded<()> {
+    /// Ends a struct of a flexible layout, and gives its field with tag 0.
+    pub fn tags(&mut self) -> Decoded<Option<&'a [u8]>> {
+        let mut first = None;
         for _ in 0..self.varint()? {
-            self.varint()?;
-            let length = self.varint()?;
-            self.take(length)?;
+            let (tag, length) = (self.varint()?, self.varint()?);
+            first = first.or(Some(self.take(length)?).filter(|_| tag == 0));
         }
-        Ok(())
+        Ok(first)
     }
 
-    fn count(&mut self) -> Decoded<usize> {
-        let count = if self.flexible { self.varint()?.checked_sub(1) } else { usize::try_from(self.i32()?).ok() };
-        count.filter(|count| *count <= self.rest.len()).ok_or(DecodeError::Malformed)
+    /// `None` is null.
+    fn count(&mut self) -> Decoded<Option<usize>> {
+        Ok(if self.flexible { self.varint()?.checked_sub(1) } else { usize::try_from(self.i32()?).ok() })
     }
 
     fn varint(&mut self) -> Decoded<usize> {

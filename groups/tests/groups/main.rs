@@ -3,6 +3,7 @@
 mod classic;
 mod consumer;
 mod layouts;
+mod migration;
 mod offsets;
 mod replay;
 mod rig;

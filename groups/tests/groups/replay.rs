@@ -58,7 +58,7 @@ impl World {
             0 => _ = rig.join_at(rng.i16(0..=9), &join_request("", protocols)),
             1 => _ = rig.join_at(9, &join_request("", protocols).with_group_instance_id(Some(text("static")))),
             2..5 => _ = rig.join_at(5, &join_request(&joined.member_id, protocols)),
-            5..9 => _ = rig.sync(&joined),
+            5..9 => _ = rig.sync_with(&joined, |at| assignment(&[at as i32])),
             9 => _ = rig.heartbeat(&joined),
             _ => _ = rig.leave(&[(&joined.member_id, None)]),
         }
@@ -137,6 +137,8 @@ fn stored(coordinator: &Coordinator) -> Option<(GroupSummary, String)> {
 fn world(seed: u64) -> World {
     let config = Config {
         initial_rebalance_delay_ms: [0, 3_000][seed as usize % 2],
+        upgrades_groups: !seed.is_multiple_of(3),
+        downgrades_groups: seed % 4 > 1,
         offsets_retention_ms: 60_000,
         retention_check_interval_ms: 20_000,
         ..Config::default()

@@ -56,6 +56,15 @@ pub fn subscription(topics: &[&str]) -> Bytes {
     bytes.into()
 }
 
+/// Partitions of `t`, in version 0 of the embedded protocol.
+pub fn assignment(indexes: &[i32]) -> Bytes {
+    let mut bytes = b"\0\0\0\0\0\x01\0\x01t".to_vec();
+    bytes.put_i32(indexes.len() as i32);
+    indexes.iter().for_each(|index| bytes.put_i32(*index));
+    bytes.put_i32(-1);
+    bytes.into()
+}
+
 /// Subscribes to the topic `t`.
 pub fn join_request(member_id: &str, protocols: &[&str]) -> JoinGroupRequest {
     let protocol =
@@ -219,9 +228,13 @@ impl Rig {
 
     /// A leader assigns each member its own id.
     pub fn sync(&mut self, joined: &JoinGroupResponse) -> Waiter {
-        let assignments = joined.members.iter().map(|member| {
-            let id = member.member_id.clone();
-            SyncGroupRequestAssignment::default().with_member_id(id.clone()).with_assignment(id.into())
+        self.sync_with(joined, |at| joined.members[at].member_id.clone().into())
+    }
+
+    /// `assign` gets a member's position in the leader's list.
+    pub fn sync_with(&mut self, joined: &JoinGroupResponse, assign: impl Fn(usize) -> Bytes) -> Waiter {
+        let assignments = joined.members.iter().enumerate().map(|(at, member)| {
+            SyncGroupRequestAssignment::default().with_member_id(member.member_id.clone()).with_assignment(assign(at))
         });
         let request = SyncGroupRequest::default()
             .with_group_id(text(GROUP).into())
