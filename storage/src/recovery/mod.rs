@@ -1,0 +1,155 @@
+//! Opening a log after a stop or a crash.
+//!
+//! The segments alone are the truth. Recovery first only reads: it finds the unbroken chain of segments that holds the
+//! start, and judges whatever follows the chain. It changes files only once it knows that there is no damage.
+
+pub(crate) mod scan;
+mod tail;
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use lowmark_records::KafkaOffset;
+
+use crate::entry::Event;
+use crate::error::Damage;
+use crate::folder::{Folder, Name, SEGMENT, SyncMark};
+use crate::producers::Producers;
+use crate::segment::Segment;
+use crate::segment::index::Index;
+use crate::{Fsync, OpenError, StorageError};
+use scan::Found;
+
+/// The log's segments, all durable, and the producers after the last.
+pub(crate) fn recover(folder: &Folder, fsync: Fsync) -> Result<(Vec<Segment>, Producers), OpenError> {
+    let listed = folder.list()?;
+    if listed.is_empty() {
+        return Ok(Default::default());
+    }
+    listed.iter().for_each(|(name, _)| folder.reserve(*name));
+    let names = listed.iter().filter(|(_, extension)| *extension == SEGMENT);
+    let mut files = scan::in_force(names.map(|(name, _)| Found::load(folder, *name)).collect::<Result<_, _>>()?);
+    let mark = folder.read_mark().filter(|mark| files.iter().any(|found| found.name.id == mark.segment_id));
+    for found in &mut files {
+        found.replay(|_, _| true)?;
+        if let Some(mark) = mark.filter(|mark| mark.segment_id == found.name.id) {
+            found.proven_bytes = found.proven_bytes.max(mark.size_bytes);
+        }
+    }
+    let chain = chain_with_start(&files, mark);
+    if let Some(last) = files[chain.clone()].last_mut().filter(|last| last.producers.is_none()) {
+        *last = Found { proven_bytes: last.proven_bytes, ..Found::from_header(folder, last.name, last.stat)? };
+        last.replay(|_, _| true)?;
+    }
+    judge(folder, &files, &chain)?;
+    let lost_end = chain.end < files.len();
+    let chain: Vec<Found> = files.drain(chain).collect();
+    Ok(repair(folder, fsync, chain, &listed, mark, lost_end)?)
+}
+
+fn continues(before: &Found, after: &Found) -> bool {
+    let (None, Some(before), Some(after)) = (&before.flaw, &before.segment, &after.segment) else { return false };
+    (before.next(), before.end().delta) == (after.base(), after.header.base.delta)
+}
+
+/// The last unbroken run of segments that reaches back to its own start. What lies before it was being removed.
+fn chain_with_start(files: &[Found], mark: Option<SyncMark>) -> Range<usize> {
+    let mut end = files.len();
+    for run in files.chunk_by(continues).rev() {
+        let marked = mark.filter(|mark| run.iter().any(|found| found.name.id == mark.segment_id));
+        let written = run.iter().filter_map(|found| Some(found.segment.as_ref()?.end().start)).max();
+        if written.is_some() && written.max(marked.map(|mark| mark.start)) >= Some(run[0].name.base) {
+            return end - run.len()..end;
+        }
+        end -= run.len();
+    }
+    0..0
+}
+
+/// Fails unless all that would be cut after `chain` is a torn tail.
+fn judge(folder: &Folder, files: &[Found], chain: &Range<usize>) -> Result<(), OpenError> {
+    let (last, later) = (files[chain.clone()].last(), &files[chain.end..]);
+    let flawed = match (last, later) {
+        (Some(last), _) if last.flaw.is_some() => Some((last, later)),
+        (_, [next, rest @ ..]) if next.segment.is_none() => Some((next, rest)),
+        _ => None,
+    };
+    if let Some((file @ Found { flaw: Some(flaw), .. }, later)) = flawed {
+        if !tail::is_torn(folder, file, flaw, later)? {
+            return Err(OpenError::Damaged(flaw.clone()));
+        }
+        tracing::warn!(file = ?flaw.path, byte = flaw.position, cause = %flaw.cause, "cutting a torn tail");
+        return Ok(());
+    }
+    let Some(next) = later.first() else { return Ok(()) };
+    let shortened = last.filter(|last| last.proven_bytes > last.stat.size_bytes);
+    if shortened.is_none() && later.iter().all(|found| found.proven_bytes == 0) {
+        tracing::warn!(dir = ?folder.dir, offset = %next.name.base, "dropping segments that follow a lost write");
+        return Ok(());
+    }
+    let (name, position) = last.map_or((next.name, 0), |last| (last.name, last.stat.size_bytes));
+    let cause = format!("the entries that lead up to the segment at offset {} are missing", next.name.base);
+    Err(OpenError::Damaged(Damage { path: folder.path(name, SEGMENT), position, cause }))
+}
+
+/// Cuts the tail, removes every file outside `chain`, makes the rest durable, and writes the missing indexes.
+fn repair(
+    folder: &Folder,
+    fsync: Fsync,
+    mut chain: Vec<Found>,
+    listed: &[(Name, &'static str)],
+    mark: Option<SyncMark>,
+    lost_end: bool,
+) -> Result<(Vec<Segment>, Producers), StorageError> {
+    let durable = fsync != Fsync::Never;
+    let kept: HashSet<u64> = chain.iter().map(|found| found.name.id).collect();
+    let needless: Vec<_> = listed.iter().filter(|(name, _)| !kept.contains(&name.id)).collect();
+    let producers = chain.last_mut().and_then(|last| last.producers.take()).unwrap_or_default();
+    let (file_bytes, proven_bytes) = chain.last().map_or((0, 0), |last| (last.stat.size_bytes, last.proven_bytes));
+    let mut segments: Vec<Segment> = chain.into_iter().filter_map(|found| found.segment).collect();
+    let clean = needless.is_empty() && !lost_end && segments.iter().all(|segment| segment.summarised_bytes > 0);
+
+    if let Some(last) = segments.last_mut() {
+        if last.contents.size_bytes < file_bytes {
+            last.files.data.set_len(last.contents.size_bytes)?;
+        }
+        if last.contents.size_bytes < proven_bytes {
+            // These would vouch for bytes that are yet to be written.
+            folder.remove(&folder.path(last.files.name, crate::folder::INDEX))?;
+            folder.remove(&folder.mark_path())?;
+        }
+        restore_start(last, mark.map_or(KafkaOffset(0), |mark| mark.start))?;
+    }
+    // After a mere kill, what was replayed may be in the page cache alone.
+    if durable && !clean {
+        let mut unsynced = segments.iter().filter(|segment| segment.synced_bytes < segment.contents.size_bytes);
+        unsynced.try_for_each(|segment| folder.sync_file(&segment.files.data))?;
+        folder.sync_names()?;
+        folder.sync_parent()?;
+    }
+    needless.iter().try_for_each(|(name, extension)| folder.remove(&folder.path(*name, extension)))?;
+    if durable && !needless.is_empty() {
+        folder.sync_names()?;
+    }
+
+    segments.iter_mut().for_each(|segment| segment.synced_bytes = segment.contents.size_bytes);
+    if let Some((active, sealed)) = segments.split_last() {
+        sealed.iter().filter(|segment| segment.summarised_bytes == 0).for_each(|segment| segment.seal(folder));
+        let mut index = active.files.index.write();
+        if let Some(stored) = index.stored.take() {
+            *index = Index::in_memory(stored.load()?);
+        }
+    }
+    Ok((segments, producers))
+}
+
+/// If the cut took the entry of a start that was once durable, writes it again, and lifts the end to it if need be.
+fn restore_start(last: &mut Segment, start: KafkaOffset) -> Result<(), StorageError> {
+    let end = last.end();
+    if start > end.start && last.header.compacted.is_none() {
+        let entry = end.entry(end.next.max(start), Event::PrefixTruncation { start });
+        last.files.data.write_at(last.contents.size_bytes, &entry.encode(), &[])?;
+        last.record_internal(entry);
+    }
+    Ok(())
+}

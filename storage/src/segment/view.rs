@@ -1,0 +1,62 @@
+//! A segment as it stood at one moment, for use without the log's lock.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use lowmark_records::KafkaOffset;
+
+use super::Files;
+use super::index::{Index, Point};
+use super::reader::Reader;
+use crate::StorageError;
+use crate::disk::Wait;
+use crate::entry::{INTERNAL_BYTES, Internal};
+
+#[derive(Debug)]
+pub(crate) struct View {
+    pub files: Arc<Files>,
+    pub offsets: Range<KafkaOffset>,
+    /// Where the entries lie.
+    pub bytes: Range<u64>,
+    pub max_timestamp_ms: i64,
+    pub internal: Arc<Vec<(u64, Internal)>>,
+}
+
+impl View {
+    pub fn reader(&self, wait: Wait) -> Reader<'_> {
+        Reader::walking(&self.files.data, self.bytes.end, wait)
+    }
+
+    /// The last point for which `before` holds, or else the first entry.
+    pub fn last_point(&self, before: impl Fn(&Point) -> bool, wait: Wait) -> Result<Point, StorageError> {
+        let first = Point { offset: self.offsets.start, position: self.bytes.start, max_timestamp_ms: -1 };
+        let found =
+            Index::last_where(&self.files.index, |point| point.position < self.bytes.end && before(point), wait)?;
+        Ok(found.unwrap_or(first))
+    }
+
+    /// The position that parts the batches that end before `offset` from the rest.
+    pub fn seek(&self, offset: KafkaOffset, wait: Wait) -> Result<u64, StorageError> {
+        if offset >= self.offsets.end {
+            return Ok(self.bytes.end);
+        }
+        if offset <= self.offsets.start {
+            return Ok(self.bytes.start);
+        }
+        let point = self.last_point(|point| point.offset <= offset, wait)?;
+        if point.offset == offset {
+            return Ok(point.position);
+        }
+        let found = self.reader(wait).find(point.position, |_, batch| batch.next_offset() > offset)?;
+        Ok(found.map_or(self.bytes.end, |(position, _)| position))
+    }
+
+    /// The runs of batches within `bytes`: what is left without the internal entries.
+    pub fn runs(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let later = &self.internal[self.internal.partition_point(|(position, _)| *position < bytes.start)..];
+        let stops = later.iter().map(|(position, _)| *position).take_while(move |position| *position < bytes.end);
+        let mut from = bytes.start;
+        let runs = stops.chain([bytes.end]).map(move |to| std::mem::replace(&mut from, to + INTERNAL_BYTES as u64)..to);
+        runs.filter(|run| !run.is_empty())
+    }
+}
