@@ -10,3 +10,6 @@ pub mod grpc;
 pub mod guard;
 pub mod http;
 pub mod security;
+
+/// The client id of the schema registry, by which fault rules tell its traffic from an application's.
+pub const REGISTRY_CLIENT_ID: &str = "lowmark-registry";

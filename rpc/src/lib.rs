@@ -1,1 +1,66 @@
-//! The gRPC door.
+//! The gRPC door: `lowmark.v1.Log`, with reflection and health.
+//!
+//! It only translates. Reading, appending and every range check belong to the cluster, so both doors give one answer,
+//! and each call passes through the cluster's hooks under the name `rpc.METHOD`.
+//!
+//! The methods are dispatched here, not by tonic's generated server, so that records can be encoded straight from
+//! their batches into the bytes that are sent.
+
+mod consume;
+mod encode;
+mod failure;
+mod methods;
+mod standard;
+mod visit;
+mod wire;
+
+use std::sync::{Arc, OnceLock};
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use lowmark_cluster::Cluster;
+use tonic::Status;
+use tower::ServiceExt;
+
+use visit::Caller;
+use wire::{RequestReader, frame};
+
+struct Door {
+    cluster: Cluster,
+    requests: RequestReader,
+    /// Reflection and health, built on first use: decoding descriptors would slow the start.
+    standard: OnceLock<Router>,
+}
+
+/// Every service of the gRPC listener.
+pub fn router(cluster: Cluster) -> Router {
+    let door = Door { cluster, requests: RequestReader::default(), standard: OnceLock::new() };
+    Router::new().fallback(dispatch).with_state(Arc::new(door))
+}
+
+async fn dispatch(State(door): State<Arc<Door>>, request: Request) -> Response {
+    let uri = request.uri().clone();
+    match uri.path().strip_prefix("/lowmark.v1.Log/") {
+        Some(method) => call(&door, method, request).await.unwrap_or_else(Status::into_http),
+        None => {
+            let Ok(response) = door.standard.get_or_init(standard::router).clone().oneshot(request).await;
+            response
+        }
+    }
+}
+
+async fn call(door: &Door, method: &str, request: Request) -> Result<Response, Status> {
+    let caller = Caller::new(door.cluster.clone(), request.headers());
+    let (requests, body) = (&door.requests, request.into_body());
+    let reply = match method {
+        "Consume" => consume::consume(&caller, requests.read(body).await?).await?,
+        "Subscribe" => return Ok(wire::stream(consume::subscribe(caller, requests.read(body).await?)?)),
+        "GetOffsets" => frame(&methods::get_offsets(&caller, requests.read(body).await?).await?),
+        "Produce" => frame(&methods::produce(&caller, requests.read(body).await?).await?),
+        "DeleteRecords" => frame(&methods::delete_records(&caller, requests.read(body).await?).await?),
+        "CreateTopic" => frame(&methods::create_topic(&caller, requests.read(body).await?).await?),
+        _ => return Err(Status::unimplemented(format!("lowmark.v1.Log has no method {method:?}"))),
+    };
+    Ok(wire::stream(futures_util::stream::iter([Ok(reply)])))
+}

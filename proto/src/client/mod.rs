@@ -30,11 +30,18 @@ pub struct ClientOptions {
     /// How long a call may take, retries included. A fetch may take its wait on top.
     pub timeout: Duration,
     pub security: ClientSecurity,
+    /// With `false` a [`Client`] makes one attempt, for callers to whom a repeated request would do harm.
+    pub retries: bool,
 }
 
 impl Default for ClientOptions {
     fn default() -> Self {
-        Self { client_id: "lowmark".into(), timeout: Duration::from_secs(30), security: ClientSecurity::default() }
+        Self {
+            client_id: "lowmark".into(),
+            timeout: Duration::from_secs(30),
+            security: ClientSecurity::default(),
+            retries: true,
+        }
     }
 }
 

@@ -128,10 +128,11 @@ impl Client {
     where
         F: Future<Output = Result<T, ClientError>>,
     {
+        let patience = if self.0.options.retries { self.0.options.timeout } else { Duration::ZERO };
         let (began, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             match attempt().await {
-                Err(error) if error.is_transient() && began.elapsed() + pause < self.0.options.timeout => {
+                Err(error) if error.is_transient() && began.elapsed() + pause < patience => {
                     tracing::debug!("trying again in {pause:?}: {error}");
                     sleep(pause).await;
                     pause = (pause * 2).min(LONGEST_PAUSE);

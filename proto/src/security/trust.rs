@@ -17,6 +17,7 @@ use super::SecurityError;
 
 type Certificates = Vec<CertificateDer<'static>>;
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly and needs no CMake")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

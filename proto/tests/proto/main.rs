@@ -1,0 +1,4 @@
+mod guard;
+mod http;
+mod memory;
+mod security;

@@ -1,0 +1,129 @@
+//! `Consume` and `Subscribe`, which is `Consume` over and over.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use lowmark_cluster::{
+    Cluster, Isolation, OffsetOutOfRange, Partition, PartitionError, PollLimits, Served, Target, Want,
+};
+use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
+use lowmark_records::{AbortedTransaction, KafkaOffset, batches};
+use tonic::Status;
+
+use crate::encode::{Encoded, encode_records};
+use crate::failure::Failure;
+use crate::visit::{Caller, Visit};
+use crate::wire::finish_frame;
+
+/// Well within the 4 MiB that gRPC clients accept unless told otherwise.
+const DEFAULT_REPLY_BYTES: usize = 1 << 20;
+/// The most that `max_bytes` can ask for. A single larger record is still sent whole.
+const MAX_REPLY_BYTES: usize = 32 << 20;
+/// Stands for "without end" in a subscription: over three weeks.
+const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
+
+/// A place in a partition, and how to read from it.
+struct Cursor {
+    api: &'static str,
+    topic: Arc<str>,
+    index: i32,
+    /// Kept once found, so that a stream ends with its topic and does not carry on in a namesake.
+    partition: Option<Arc<Partition>>,
+    offset: KafkaOffset,
+    limits: PollLimits,
+}
+
+pub(crate) async fn consume(caller: &Caller, request: ConsumeRequest) -> Result<Bytes, Status> {
+    Cursor::new("rpc.Consume", request)?.advance(caller).await
+}
+
+pub(crate) fn subscribe(
+    caller: Caller,
+    request: ConsumeRequest,
+) -> Result<impl Stream<Item = Result<Bytes, Status>>, Status> {
+    let mut cursor = Cursor::new("rpc.Subscribe", request)?;
+    if cursor.limits.max_wait.is_zero() {
+        cursor.limits.max_wait = LONGEST_WAIT;
+    }
+    Ok(stream::try_unfold((caller, cursor), |(caller, mut cursor)| async {
+        Ok(Some((cursor.advance(&caller).await?, (caller, cursor))))
+    }))
+}
+
+impl Cursor {
+    fn new(api: &'static str, request: ConsumeRequest) -> Result<Self, Status> {
+        let max_bytes = match usize::try_from(request.max_bytes) {
+            Ok(0) => DEFAULT_REPLY_BYTES,
+            Ok(asked) => asked.min(MAX_REPLY_BYTES),
+            Err(_) => return Err(Status::invalid_argument("max_bytes may not be negative")),
+        };
+        let limits = PollLimits {
+            min_bytes: 1,
+            max_bytes,
+            max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
+            isolation: if request.read_committed { Isolation::Committed } else { Isolation::Uncommitted },
+        };
+        let (topic, index, offset) = (request.topic.into(), request.partition, KafkaOffset(request.offset));
+        Ok(Self { api, topic, index, partition: None, offset, limits })
+    }
+
+    /// Reads one framed reply, and moves past it.
+    async fn advance(&mut self, caller: &Caller) -> Result<Bytes, Status> {
+        let mut visit = caller.visit(self.api, Target::partition(self.topic.clone(), self.index, Some(self.offset.0)));
+        let outcome = self.read(&mut visit).await;
+        visit.finish(outcome).await
+    }
+
+    async fn read(&mut self, visit: &mut Visit<'_>) -> Result<Bytes, Failure> {
+        visit.admit().await?;
+        let partition = self.partition.clone().map_or_else(|| visit.partition(), Ok)?;
+        self.partition = Some(partition.clone());
+        let want = Want::new(partition.clone(), self.offset, self.limits.max_bytes);
+        let served = visit.cluster.poll(&[want], self.limits, &visit.call).await.remove(0)?;
+        visit.target().served = Some(served);
+        visit.review().await?;
+        let mut served = visit.target().served.take().expect("the hooks may change a read, but leave it in place");
+
+        // The reply keeps this first start, which is the one that admitted the offset.
+        let start = served.bounds.start;
+        let mut from = self.offset;
+        let mut encoded = self.encode(visit.cluster, &served, from).await?;
+        while !encoded.has_records() && encoded.next > from {
+            from = encoded.next;
+            served = self.read_on(visit.cluster, &partition, from).await?;
+            encoded = self.encode(visit.cluster, &served, from).await?;
+        }
+        self.offset = encoded.next;
+        let rest = ConsumeResponse {
+            records: Vec::new(),
+            next_offset: encoded.next.0,
+            start_offset: Some(start.0),
+            high_watermark: served.bounds.high_watermark.0,
+        };
+        Ok(finish_frame(encoded.bytes, &rest))
+    }
+
+    /// Looks further for a record, after batches that held only markers, aborted records or nothing.
+    async fn read_on(&self, cluster: &Cluster, partition: &Partition, from: KafkaOffset) -> Result<Served, Failure> {
+        tokio::task::yield_now().await;
+        match cluster.read(partition, from, DEFAULT_REPLY_BYTES, self.limits.isolation).await {
+            Err(PartitionError::OutOfRange(range)) => {
+                Err(PartitionError::from(OffsetOutOfRange { requested: self.offset, ..range }).into())
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    async fn encode(&self, cluster: &Cluster, served: &Served, from: KafkaOffset) -> Result<Encoded, Failure> {
+        let bytes = served.records.load().map_err(PartitionError::from)?;
+        let aborted: Vec<_> = (served.aborted.iter())
+            .map(|aborted| AbortedTransaction { producer_id: aborted.producer_id, first_offset: aborted.first_offset })
+            .collect();
+        let is_compressed = batches(&bytes).flatten().any(|batch| batch.header.is_compressed());
+        let max_bytes = self.limits.max_bytes;
+        let work = move || encode_records(&bytes, from, &aborted, max_bytes).map_err(Failure::Unreadable);
+        if is_compressed { cluster.computing(work).await } else { work() }
+    }
+}

@@ -1,0 +1,90 @@
+//! The cluster's errors as gRPC statuses.
+
+use kafka_protocol::ResponseError;
+use lowmark_cluster::{AdminError, OffsetOutOfRange, PartitionError, Target};
+use lowmark_proto::grpc::OutOfRange;
+use lowmark_records::BatchError;
+use tonic::{Code, Status};
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Partition(PartitionError),
+    Admin(AdminError),
+    /// Stored records that cannot be read back.
+    Unreadable(BatchError),
+    /// A fault rule cut the call off.
+    Disconnected,
+}
+
+impl From<PartitionError> for Failure {
+    fn from(error: PartitionError) -> Self {
+        Self::Partition(error)
+    }
+}
+
+impl From<AdminError> for Failure {
+    fn from(error: AdminError) -> Self {
+        match error {
+            AdminError::Partition(error) => Self::Partition(error),
+            other => Self::Admin(other),
+        }
+    }
+}
+
+impl Failure {
+    /// For the journal, which speaks Kafka's codes for both doors.
+    pub(crate) fn kafka_code(&self) -> Option<ResponseError> {
+        match self {
+            Self::Partition(error) => Some(error.code()),
+            Self::Admin(error) => Some(error.code()),
+            Self::Unreadable(_) => Some(ResponseError::CorruptMessage),
+            Self::Disconnected => None,
+        }
+    }
+
+    pub(crate) fn into_status(self, target: &Target) -> Status {
+        let place = match target.partition {
+            Some(partition) => format!("topic {:?} partition {partition}", target.topic),
+            None => format!("topic {:?}", target.topic),
+        };
+        match self {
+            Self::Partition(PartitionError::OutOfRange(OffsetOutOfRange { requested, start, end })) => {
+                OutOfRange { requested, start, end }.to_status()
+            }
+            Self::Partition(error @ PartitionError::UnexpectedOffset { .. }) => brief(Code::Aborted, &place, &error),
+            Self::Partition(error) => brief(grpc_code(error.code()), &place, &error),
+            Self::Admin(error) => brief(grpc_code(error.code()), &place, &error),
+            Self::Unreadable(error) => brief(Code::DataLoss, &place, &error),
+            Self::Disconnected => Status::unavailable("injected fault: the call was cut off"),
+        }
+    }
+}
+
+/// A status travels in a header, and clients drop a reply whose headers pass 8 KiB.
+fn brief(code: Code, place: &str, error: &impl ToString) -> Status {
+    let cut = |text: &str| text[..text.floor_char_boundary(1000)].to_owned();
+    Status::new(code, format!("{}: {}", cut(place), cut(&error.to_string())))
+}
+
+/// Goes by Kafka's code, so that an error injected by a fault rule looks like the real one.
+fn grpc_code(error: ResponseError) -> Code {
+    use ResponseError::*;
+    match error {
+        UnknownTopicOrPartition | UnknownTopicId => Code::NotFound,
+        TopicAlreadyExists => Code::AlreadyExists,
+        OffsetOutOfRange => Code::OutOfRange,
+        RequestTimedOut => Code::DeadlineExceeded,
+        MessageTooLarge | RecordListTooLarge => Code::ResourceExhausted,
+        CorruptMessage => Code::DataLoss,
+        TopicAuthorizationFailed | ClusterAuthorizationFailed => Code::PermissionDenied,
+        InvalidRecord
+        | InvalidTimestamp
+        | InvalidTopicException
+        | InvalidPartitions
+        | InvalidConfig
+        | InvalidRequest => Code::InvalidArgument,
+        UnknownServerError => Code::Unknown,
+        other if other.is_retriable() => Code::Unavailable,
+        _ => Code::FailedPrecondition,
+    }
+}
