@@ -3,7 +3,7 @@
 use super::ConfigError;
 
 /// The longest value, which is the most that DescribeConfigs can carry at every version.
-pub(super) const MAX_VALUE_BYTES: usize = i16::MAX as usize;
+pub const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
 /// A config's type, numbered as in DescribeConfigs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -50,7 +50,8 @@ impl TopicConfig {
         let described = shown.map(|definition| {
             let name = definition.name;
             let value = Some(definition.canonical(&values.text(name)));
-            let mut synonyms = broker.synonyms(table::broker_synonyms_of(name), &per_broker);
+            let inherited = table::broker_synonyms_of(name).first();
+            let mut synonyms = inherited.map(|synonym| broker.synonyms(synonym, &per_broker)).unwrap_or_default();
             if self.overrides.contains_key(name) {
                 synonyms.insert(0, Synonym { name: name.into(), value: value.clone(), source: source::TOPIC });
             }
@@ -70,21 +71,22 @@ impl BrokerConfig {
         let listed = table::broker_definitions().filter(|row| row.listed).map(|row| row.name);
         let dynamic = own.into_iter().chain([&self.dynamic().cluster]).flat_map(Overrides::keys).map(String::as_str);
         let names: BTreeSet<_> = dynamic.chain(self.settings().iter().map(|(name, _)| name)).chain(listed).collect();
-        let describe = |name| described(name, self.synonyms(&table::broker_synonym_group(name), own.as_slice()));
+        let describe = |name| described(name, self.synonyms(name, own.as_slice()));
         names.into_iter().map(describe).collect()
     }
 
     /// Only what is set dynamically for the whole cluster.
     pub fn describe_cluster(&self) -> Vec<Described<'_>> {
         let describe = |name| {
-            let mut synonyms = self.synonyms(&table::broker_synonym_group(name), &[]);
+            let mut synonyms = self.synonyms(name, &[]);
             synonyms.retain(|synonym| synonym.source == source::DYNAMIC_CLUSTER);
             described(name, synonyms)
         };
         self.dynamic().cluster.keys().map(String::as_str).map(describe).collect()
     }
 
-    fn synonyms(&self, names: &[&str], per_broker: &[&Overrides]) -> Vec<Synonym> {
+    fn synonyms(&self, name: &str, per_broker: &[&Overrides]) -> Vec<Synonym> {
+        let group = table::broker_synonym_group(name);
         let value_in = |source, name: &str| match source {
             source::DYNAMIC_BROKER => per_broker.iter().find_map(|layer| layer.get(name)).map(String::as_str),
             source::DYNAMIC_CLUSTER => self.dynamic().cluster.get(name).map(String::as_str),
@@ -93,12 +95,14 @@ impl BrokerConfig {
         };
         let mut synonyms = Vec::new();
         for source in [source::DYNAMIC_BROKER, source::DYNAMIC_CLUSTER, source::STATIC, source::DEFAULT] {
-            for &name in names {
+            for &name in &group {
                 let synonym = |value: &str| Synonym { name: name.into(), value: Some(value.into()), source };
                 synonyms.extend(value_in(source, name).map(synonym));
             }
         }
-        synonyms
+        // Kafka starts the list at the config's own name. So `retention.ms` has the source "default" even when its
+        // value comes from `log.retention.hours`.
+        synonyms.into_iter().skip_while(|synonym| synonym.name != name).collect()
     }
 }
 

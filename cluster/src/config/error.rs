@@ -12,6 +12,8 @@ pub enum ConfigError {
     /// Each value is valid, but not where it stands or beside another.
     #[error("{0}")]
     NotAllowed(String),
+    #[error("Cannot append to or subtract from {0:?}, because its type is not LIST.")]
+    NotAList(String),
     #[error("line {line}: {cause}")]
     Syntax { line: usize, cause: &'static str },
 }
@@ -30,7 +32,8 @@ impl ConfigError {
     }
 }
 
-pub(super) fn shortened(text: &str) -> String {
+/// As much of a user's text as an error should repeat.
+pub fn shortened(text: &str) -> String {
     match text.char_indices().nth(MAX_QUOTED_CHARS) {
         Some((cut, _)) => format!("{}...", &text[..cut]),
         None => text.to_owned(),

@@ -9,14 +9,16 @@ mod describe;
 mod error;
 mod properties;
 mod table;
+#[cfg(test)]
+mod tests;
 mod topic;
 
 use std::collections::BTreeMap;
 
 pub use broker::{BrokerConfig, DynamicOverrides, Environment, Settings};
-pub use definition::{Definition, Kind, list_items};
+pub use definition::{Definition, Kind, MAX_VALUE_BYTES, list_items};
 pub use describe::{Described, Synonym, source};
-pub use error::ConfigError;
+pub use error::{ConfigError, shortened};
 pub use properties::parse_properties;
 pub use table::{broker_definition, topic_definition};
 pub use topic::TopicConfig;

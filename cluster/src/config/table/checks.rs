@@ -13,7 +13,7 @@ fn require(holds: bool, complaint: &str) -> Result<(), String> {
 pub(in crate::config) fn parse_max_versions(value: &str) -> Result<Vec<(String, i16)>, String> {
     let parse = |item: &str| {
         let (api, version) = item.split_once(':')?;
-        Some((api.trim().to_owned(), version.trim().parse().ok().filter(|&version: &i16| version >= 0)?))
+        Some((api.trim().to_owned(), version.trim().parse().ok().filter(|&version: &i16| version >= -1)?))
     };
     let caps: Option<_> = list_items(value).map(parse).collect();
     caps.ok_or_else(|| "Each item must be API:VERSION, as in Fetch:11".into())

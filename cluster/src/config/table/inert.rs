@@ -242,7 +242,6 @@ pub(super) const BROKER: &[Definition] = &[
     unset("ssl.secure.random.implementation", Kind::String).per_broker(),
     text("ssl.trustmanager.algorithm", "PKIX").per_broker(),
     unset("ssl.truststore.password", Kind::Password).per_listener(),
-    text("ssl.truststore.type", "JKS").per_listener(),
     int("telemetry.max.bytes", "1048576").at_least(1),
     int("transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000").at_least(1),
     int("transaction.remove.expired.transaction.cleanup.interval.ms", "3600000").at_least(1),
