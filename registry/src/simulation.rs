@@ -51,7 +51,7 @@ fn a_fresh_replay_agrees_with_a_reader_that_saw_every_record() {
         let mut rng = Rng::with_seed(seed);
         let (mut log, mut start, mut witness) = (Vec::new(), 0, Replica::default());
         let mut in_flight = Vec::new();
-        for node in 0..120 {
+        for _ in 0..120 {
             in_flight.extend(random_write(&mut rng, &witness, &parser).map(|drafts| (witness.cursor.position, drafts)));
             while !in_flight.is_empty() && rng.u8(..4) > 0 {
                 let (seq, mut drafts) = in_flight.swap_remove(rng.usize(..in_flight.len()));
@@ -59,7 +59,7 @@ fn a_fresh_replay_agrees_with_a_reader_that_saw_every_record() {
                     // The writer was killed between two batches.
                     drafts.truncate(rng.usize(..=drafts.len()));
                 }
-                let records = land(&drafts, seq, witness.cursor.position, node);
+                let records = land(&drafts, seq, witness.cursor.position, rng.i32(0..));
                 let end = witness.cursor.position + records.len() as i64;
                 witness.advance(&records, Cursor { position: end, start, end, anchor: None });
                 log.extend(records);

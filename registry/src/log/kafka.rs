@@ -17,7 +17,7 @@ pub(super) struct KafkaLog(Client);
 impl KafkaLog {
     pub fn new(bootstrap: &str, security: ClientSecurity) -> Self {
         // A batch that the client resent by itself would repeat its keys, and compaction would keep the void copy.
-        let options = ClientOptions { client_id: CLIENT_ID.into(), timeout: CALL_TIMEOUT, security };
+        let options = ClientOptions { client_id: CLIENT_ID.into(), timeout: CALL_TIMEOUT, security, retries: false };
         Self(Client::new(bootstrap, options))
     }
 
