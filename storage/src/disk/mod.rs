@@ -2,6 +2,7 @@
 
 mod lock;
 mod real;
+mod sim;
 
 use std::fmt::Debug;
 use std::fs::File;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 pub use lock::{FolderLock, lock_folder};
 pub use real::RealDisk;
+pub use sim::{Fault, SimDisk};
 
 /// Whether a read may wait for the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
