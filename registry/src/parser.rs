@@ -20,6 +20,7 @@ const ENTRY_BYTES: usize = 256;
 #[derive(PartialEq, Eq, Hash)]
 struct Source {
     format: Format,
+    stored: bool,
     /// The schema's text, then each dependency's name and text.
     parts: Vec<String>,
 }
@@ -36,13 +37,22 @@ struct Cache {
 pub(crate) struct Parser(Mutex<Cache>);
 
 impl Parser {
-    /// The error says what is wrong with the schema or its references.
-    pub fn parse(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>, String> {
+    /// Parses a request's schema. The error says what is wrong with it or its references.
+    pub fn parse_new(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>, String> {
+        self.parse(state, definition, false)
+    }
+
+    /// Parses a schema from the log, which a more lenient registry may have accepted.
+    pub fn parse_stored(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>, String> {
+        self.parse(state, definition, true)
+    }
+
+    fn parse(&self, state: &State, definition: &Definition, stored: bool) -> Result<Arc<Schema>, String> {
         let mut dependencies = Vec::new();
         resolve(state, &definition.references, &mut HashSet::new(), &mut dependencies)?;
         let parts = dependencies.iter().flat_map(|dependency| [dependency.name, dependency.text]);
         let parts = [definition.text.as_str()].into_iter().chain(parts).map(str::to_owned).collect();
-        let source = Source { format: definition.format, parts };
+        let source = Source { format: definition.format, stored, parts };
 
         let aged = {
             let mut cache = self.0.lock();
@@ -51,11 +61,10 @@ impl Parser {
             }
             cache.old.remove(&source)
         };
+        let parse = if stored { Schema::parse_stored } else { Schema::parse };
         let schema = match aged {
             Some(schema) => schema,
-            None => {
-                Arc::new(Schema::parse(definition.format, &definition.text, &dependencies).map_err(|e| e.to_string())?)
-            }
+            None => Arc::new(parse(definition.format, &definition.text, &dependencies).map_err(|e| e.to_string())?),
         };
         self.0.lock().insert(source, Arc::clone(&schema));
         Ok(schema)

@@ -3,11 +3,12 @@
 use std::time::SystemTime;
 
 use kafka_protocol::ResponseError;
+use lowmark_proto::REGISTRY_CLIENT_ID;
 use lowmark_proto::client::{Client, ClientError, ClientOptions, FetchOptions, NewTopic, OffsetSpec};
 use lowmark_proto::security::ClientSecurity;
 use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Record};
 
-use super::{Backoff, Bounds, CALL_TIMEOUT, CLIENT_ID, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
+use super::{Backoff, Bounds, CALL_TIMEOUT, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
 
 const POLICY: &str = "cleanup.policy";
 const RETENTION: [&str; 2] = ["retention.ms", "retention.bytes"];
@@ -17,7 +18,8 @@ pub(super) struct KafkaLog(Client);
 impl KafkaLog {
     pub fn new(bootstrap: &str, security: ClientSecurity) -> Self {
         // A batch that the client resent by itself would repeat its keys, and compaction would keep the void copy.
-        let options = ClientOptions { client_id: CLIENT_ID.into(), timeout: CALL_TIMEOUT, security, retries: false };
+        let options =
+            ClientOptions { client_id: REGISTRY_CLIENT_ID.into(), timeout: CALL_TIMEOUT, security, retries: false };
         Self(Client::new(bootstrap, options))
     }
 

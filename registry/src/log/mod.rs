@@ -18,8 +18,6 @@ pub const SCHEMAS_TOPIC: &str = "_schemas";
 /// The topic that remembers the highest id ever used.
 pub const ID_FLOOR_TOPIC: &str = "_schemas_id_floor";
 
-const CLIENT_ID: &str = "lowmark-registry";
-
 /// How long one call to the log may take.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How many times a call is repeated after failures that may pass, such as a lost connection or a leader change.

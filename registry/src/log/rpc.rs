@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use lowmark_proto::REGISTRY_CLIENT_ID;
 use lowmark_proto::grpc::log_client::LogClient;
 use lowmark_proto::grpc::{
     ConsumeRequest, ConsumeResponse, CreateTopicRequest, DeleteRecordsRequest, GetOffsetsRequest, OutOfRange,
@@ -12,7 +13,7 @@ use lowmark_proto::security::ClientSecurity;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Request, Status};
 
-use super::{Bounds, CLIENT_ID, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
+use super::{Bounds, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
 
 /// The largest reply that is read. A reply holds at least one record, however large.
 const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -78,7 +79,7 @@ impl RpcLog {
 
 fn request<T>(message: T) -> Request<T> {
     let mut request = Request::new(message);
-    request.metadata_mut().insert("client-id", MetadataValue::from_static(CLIENT_ID));
+    request.metadata_mut().insert("client-id", MetadataValue::from_static(REGISTRY_CLIENT_ID));
     request
 }
 

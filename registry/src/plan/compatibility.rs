@@ -32,7 +32,7 @@ pub(crate) fn with_version(
         return Vec::new();
     }
     let (number, new) = (version.number, &candidate.schema);
-    let old = match parser.parse(state, &version.definition) {
+    let old = match parser.parse_stored(state, &version.definition) {
         Ok(old) => old,
         Err(cause) => return vec![format!("version {number} cannot be compared with, because {cause}")],
     };

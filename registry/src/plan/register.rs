@@ -67,7 +67,7 @@ impl Candidate {
         }
         let object = |fields: &Option<Map<_, _>>| fields.clone().map(|fields| Box::new(Value::Object(fields)));
         let given = Definition::new(format, text, references, object(&request.metadata), object(&request.rule_set));
-        let schema = parser.parse(state, &given).map_err(RegistryError::invalid_schema)?;
+        let schema = parser.parse_new(state, &given).map_err(RegistryError::invalid_schema)?;
         let definition = given.with_text(if normalize { schema.normalized() } else { schema.canonical() });
         Ok(Self { definition, schema })
     }
@@ -92,7 +92,7 @@ impl Candidate {
         if stored.canonical_guid.get().is_some_and(|guid| *guid != self.definition.guid()) {
             return false;
         }
-        let Ok(schema) = parser.parse(state, stored) else { return false };
+        let Ok(schema) = parser.parse_stored(state, stored) else { return false };
         let reprinted = stored.with_text(schema.canonical());
         stored.canonical_guid.get_or_init(|| reprinted.guid());
         reprinted == self.definition

@@ -45,7 +45,7 @@ impl<'a> SchemaView<'a> {
     pub fn new(state: &State, parser: &Parser, definition: &'a Definition, params: &Params) -> Result<Self> {
         let mut view = Self::stored(definition);
         if definition.format == Format::Protobuf && params.text("format").eq_ignore_ascii_case("serialized") {
-            let schema = parser.parse(state, definition).map_err(RegistryError::invalid_schema)?;
+            let schema = parser.parse_stored(state, definition).map_err(RegistryError::invalid_schema)?;
             view.schema = schema.serialized().map_or(view.schema, Cow::Owned);
         }
         Ok(view)
