@@ -1,1 +1,17 @@
-//! The Kafka door.
+//! The Kafka door: listeners, connections, one file per API, and the coordinators.
+//!
+//! It only translates. Reads, appends and every check on them live in `lowmark-cluster`, shared with the gRPC door.
+
+mod api;
+mod connection;
+mod door;
+mod group;
+mod listener;
+mod port;
+mod transaction;
+
+pub use api::{ApiRange, CapError, supported_apis};
+pub use door::{Advertise, DoorOptions, KafkaDoor};
+pub use group::Groups;
+pub use listener::ToggleError;
+pub use port::Port;

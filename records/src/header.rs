@@ -132,6 +132,10 @@ impl BatchHeader {
         Codec::from_id(self.attributes & CODEC_BITS)
     }
 
+    pub fn is_compressed(&self) -> bool {
+        self.attributes & CODEC_BITS != 0
+    }
+
     pub fn timestamp_type(&self) -> TimestampType {
         if self.attributes & APPEND_TIME_BIT == 0 { TimestampType::CreateTime } else { TimestampType::LogAppendTime }
     }

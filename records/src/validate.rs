@@ -88,7 +88,8 @@ impl ValidBatch {
         }
         batch.verify_checksum()?;
         check_header(&header)?;
-        if header.timestamp_type() == TimestampType::LogAppendTime && rules.timestamp_type == TimestampType::LogAppendTime
+        if header.timestamp_type() == TimestampType::LogAppendTime
+            && rules.timestamp_type == TimestampType::LogAppendTime
         {
             return Err(BatchError::ProducerSetAppendTime);
         }

@@ -53,7 +53,6 @@ pub(super) const BROKER: &[Definition] = &[
     int("fetch.purgatory.purge.interval.requests", "1000"),
     int("group.consumer.max.heartbeat.interval.ms", "15000").at_least(1),
     int("group.consumer.max.session.timeout.ms", "60000").at_least(1),
-    text("group.consumer.migration.policy", "disabled").unlisted(),
     int("group.consumer.min.heartbeat.interval.ms", "5000").at_least(1),
     int("group.consumer.min.session.timeout.ms", "45000").at_least(1),
     int("group.coordinator.append.linger.ms", "10").at_least(-1),

@@ -1,0 +1,34 @@
+//! AddOffsetsToTxn: enrols the partition that holds every group's offsets.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
+use lowmark_cluster::OFFSETS_TOPIC;
+use lowmark_records::Producer;
+
+use super::{Api, Context, error_code};
+use crate::transaction::{Partitions, fencing_error};
+
+impl Api for AddOffsetsToTxnRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+    async fn handle(self, cx: &mut Context<'_>) -> AddOffsetsToTxnResponse {
+        let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
+        let enrol = async {
+            cx.check_coordinator()?;
+            let offsets = Partitions::from([(OFFSETS_TOPIC.into(), [0].into())]);
+            cx.door.transactions().await?.enrol(&self.transactional_id, producer, offsets).await
+        };
+        let result = enrol.await.map_err(|error| fencing_error(error, cx.version >= 2));
+        AddOffsetsToTxnResponse::default().with_error_code(error_code(&result))
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> AddOffsetsToTxnResponse {
+        AddOffsetsToTxnResponse::default().with_error_code(error.code())
+    }
+
+    fn error_codes(response: &AddOffsetsToTxnResponse) -> Vec<i16> {
+        vec![response.error_code]
+    }
+}

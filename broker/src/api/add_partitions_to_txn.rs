@@ -1,0 +1,111 @@
+//! AddPartitionsToTxn. Clients send v0-3; v4 batches transactions, and can verify without enrolling.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTransaction;
+use kafka_protocol::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
+};
+use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+use lowmark_cluster::Target;
+use lowmark_records::Producer;
+
+use super::{Api, Context, error_code};
+use crate::transaction::{Partitions, fencing_error};
+
+const BATCHED_FROM: i16 = 4;
+
+fn transactions(request: AddPartitionsToTxnRequest, version: i16) -> Vec<AddPartitionsToTxnTransaction> {
+    if version >= BATCHED_FROM {
+        return request.transactions;
+    }
+    let only = AddPartitionsToTxnTransaction::default()
+        .with_transactional_id(request.v3_and_below_transactional_id)
+        .with_producer_id(request.v3_and_below_producer_id)
+        .with_producer_epoch(request.v3_and_below_producer_epoch)
+        .with_topics(request.v3_and_below_topics);
+    vec![only]
+}
+
+fn answer(
+    asked: &AddPartitionsToTxnTransaction,
+    result_of: impl Fn(&str, i32) -> Result<(), ResponseError>,
+) -> AddPartitionsToTxnResult {
+    let topics = asked.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|&index| {
+            let result = AddPartitionsToTxnPartitionResult::default().with_partition_index(index);
+            result.with_partition_error_code(error_code(&result_of(&topic.name, index)))
+        });
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(partitions.collect())
+    });
+    AddPartitionsToTxnResult::default()
+        .with_transactional_id(asked.transactional_id.clone())
+        .with_topic_results(topics.collect())
+}
+
+async fn enrol(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult {
+    let find = |topic: &str, index| cx.cluster.partition(topic, index).map_err(|error| error.code());
+    let mut partitions = Partitions::new();
+    for topic in &asked.topics {
+        if topic.partitions.iter().any(|&index| find(&topic.name, index).is_err()) {
+            return answer(asked, |topic, index| find(topic, index).and(Err(ResponseError::OperationNotAttempted)));
+        }
+        if !topic.partitions.is_empty() {
+            partitions.entry(topic.name.to_string()).or_default().extend(&topic.partitions);
+        }
+    }
+    let (id, producer) = (&asked.transactional_id, Producer { id: asked.producer_id.0, epoch: asked.producer_epoch });
+    let coordinator = async {
+        cx.check_coordinator()?;
+        cx.cluster.admit_client_change().map_err(|error| error.code())?;
+        cx.door.transactions().await
+    };
+    let result = match coordinator.await {
+        Ok(transactions) if asked.verify_only => {
+            return answer(asked, |topic, index| {
+                transactions.while_enrolled(id, producer, &*find(topic, index)?, || {})
+            });
+        }
+        Ok(transactions) => transactions.enrol(id, producer, partitions).await,
+        Err(error) => Err(error),
+    };
+    answer(asked, |_, _| result.map_err(|error| fencing_error(error, cx.version >= 2)))
+}
+
+fn respond(results: Vec<AddPartitionsToTxnResult>, version: i16) -> AddPartitionsToTxnResponse {
+    let response = AddPartitionsToTxnResponse::default();
+    if version >= BATCHED_FROM {
+        return response.with_results_by_transaction(results);
+    }
+    response.with_results_by_topic_v3_and_below(results.into_iter().flat_map(|result| result.topic_results).collect())
+}
+
+impl Api for AddPartitionsToTxnRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    fn targets(&self) -> Vec<Target> {
+        let topics = self.v3_and_below_topics.iter().chain(self.transactions.iter().flat_map(|asked| &asked.topics));
+        super::partition_targets(topics.map(|topic| (&topic.name, &topic.partitions)), |&index| (index, None))
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> AddPartitionsToTxnResponse {
+        let mut results = Vec::new();
+        for asked in transactions(self, cx.version) {
+            results.push(enrol(cx, &asked).await);
+        }
+        respond(results, cx.version)
+    }
+
+    fn refuse(self, version: i16, error: ResponseError) -> AddPartitionsToTxnResponse {
+        respond(transactions(self, version).iter().map(|asked| answer(asked, |_, _| Err(error))).collect(), version)
+    }
+
+    fn error_codes(response: &AddPartitionsToTxnResponse) -> Vec<i16> {
+        let batched = response.results_by_transaction.iter().flat_map(|result| &result.topic_results);
+        let topics = response.results_by_topic_v3_and_below.iter().chain(batched);
+        topics.flat_map(|topic| &topic.results_by_partition).map(|partition| partition.partition_error_code).collect()
+    }
+}

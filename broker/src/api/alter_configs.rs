@@ -1,0 +1,61 @@
+//! AlterConfigs. It replaces all of a resource's own configs.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
+use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
+use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
+use lowmark_cluster::Target;
+
+use super::config_resource::{self, Alteration, Change, SET};
+use super::refusal::{Refusal, code_and_message};
+use super::{Api, Context};
+
+fn alteration(resource: &AlterConfigsResource) -> Alteration {
+    let changes = resource.configs.iter().map(|config| Change {
+        name: config.name.to_string(),
+        operation: SET,
+        value: config.value.as_deref().map(str::to_owned),
+    });
+    let name = resource.resource_name.to_string();
+    Alteration { resource_type: resource.resource_type, name, changes: changes.collect(), replaces_all: true }
+}
+
+fn respond(
+    request: AlterConfigsRequest,
+    outcomes: impl IntoIterator<Item = Result<(), Refusal>>,
+) -> AlterConfigsResponse {
+    let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
+        let (code, message) = code_and_message(outcome);
+        AlterConfigsResourceResponse::default()
+            .with_resource_type(resource.resource_type)
+            .with_resource_name(resource.resource_name)
+            .with_error_code(code)
+            .with_error_message(message)
+    });
+    AlterConfigsResponse::default().with_responses(responses.collect())
+}
+
+impl Api for AlterConfigsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        self.resources.iter().map(|asked| config_resource::target(asked.resource_type, &asked.resource_name)).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> AlterConfigsResponse {
+        let alterations = self.resources.iter().map(alteration).collect();
+        let outcomes = config_resource::alter_all(cx, alterations, self.validate_only).await;
+        respond(self, outcomes)
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> AlterConfigsResponse {
+        respond(self, std::iter::repeat(Err(error.into())))
+    }
+
+    fn error_codes(response: &AlterConfigsResponse) -> Vec<i16> {
+        response.responses.iter().map(|resource| resource.error_code).collect()
+    }
+}

@@ -1,0 +1,189 @@
+//! What the three config APIs share: naming a resource, and changing its configs.
+
+use std::collections::{HashMap, HashSet};
+
+use kafka_protocol::ResponseError;
+use lowmark_cluster::config::{
+    self, ConfigError, Definition, Kind, MAX_VALUE_BYTES, Overrides, TopicConfig, list_items, shortened,
+};
+use lowmark_cluster::{AdminError, BrokerId, Cluster, Target, check_topic_name};
+
+use super::Context;
+use super::refusal::Refusal;
+
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
+pub(super) const BROKER_LOGGER: i8 = 8;
+pub(super) const CLIENT_METRICS: i8 = 16;
+
+/// One target per resource, so that their indexes agree. Only a topic's has a name.
+pub(super) fn target(resource_type: i8, name: &str) -> Target {
+    Target::topic(if resource_type == TOPIC { name } else { "" })
+}
+
+/// A broker answers only for itself.
+pub(super) fn own_broker_id(cx: &Context<'_>, name: &str) -> Result<BrokerId, Refusal> {
+    let own = cx.session.broker;
+    match name.parse::<BrokerId>() {
+        Ok(broker) if broker == own => Ok(own),
+        Ok(broker) => {
+            Err(Refusal::invalid_request(format!("Unexpected broker id, expected {own}, but received {broker}")))
+        }
+        Err(_) => {
+            Err(Refusal::invalid_request(format!("Broker id must be an integer, but it is: {}", shortened(name))))
+        }
+    }
+}
+
+pub(super) const SET: i8 = 0;
+const DELETE: i8 = 1;
+const APPEND: i8 = 2;
+const SUBTRACT: i8 = 3;
+
+pub(super) struct Change {
+    pub name: String,
+    pub operation: i8,
+    pub value: Option<String>,
+}
+
+/// Changes to one resource, which succeed or fail together.
+pub(super) struct Alteration {
+    pub resource_type: i8,
+    pub name: String,
+    pub changes: Vec<Change>,
+    /// Whether configs that it does not mention go back to their defaults.
+    pub replaces_all: bool,
+}
+
+/// One outcome per alteration, in order.
+pub(super) async fn alter_all(cx: &Context<'_>, all: Vec<Alteration>, validate_only: bool) -> Vec<Result<(), Refusal>> {
+    let mut mentions = HashMap::<_, usize>::new();
+    all.iter().for_each(|alteration| *mentions.entry(alteration.resource()).or_default() += 1);
+    let repeated: Vec<_> = all.iter().map(|alteration| mentions[&alteration.resource()] > 1).collect();
+    let mut outcomes = Vec::new();
+    for ((alteration, repeated), target) in all.into_iter().zip(repeated).zip(&cx.call.targets) {
+        outcomes.push(match target.injected {
+            Some(error) => Err(error.into()),
+            None if repeated => Err(Refusal::invalid_request("Each resource must appear at most once.")),
+            None => alteration.run(cx, validate_only).await,
+        });
+        tokio::task::coop::consume_budget().await;
+    }
+    outcomes
+}
+
+impl Alteration {
+    fn resource(&self) -> (i8, &str) {
+        (self.resource_type, &self.name)
+    }
+
+    async fn run(self, cx: &Context<'_>, validate_only: bool) -> Result<(), Refusal> {
+        self.check_form().map_err(Refusal::invalid_request)?;
+        match self.resource_type {
+            TOPIC if self.name.is_empty() => Err(Refusal::invalid_request("Default topic resources are not allowed.")),
+            TOPIC => Ok(self.alter_topic(&cx.cluster, validate_only).await?),
+            BROKER => {
+                let broker = (!self.name.is_empty()).then(|| own_broker_id(cx, &self.name)).transpose()?;
+                self.alter_broker(&cx.cluster, broker, validate_only).await
+            }
+            BROKER_LOGGER if !self.replaces_all => {
+                own_broker_id(cx, &self.name)?;
+                let unknown = |logger: &Change| format!("Logger {} does not exist!", shortened(&logger.name));
+                self.changes
+                    .first()
+                    .map_or(Ok(()), |logger| Err(Refusal(ResponseError::InvalidConfig, unknown(logger))))
+            }
+            CLIENT_METRICS => Err(Refusal::invalid_request("Client metrics subscriptions are not supported.")),
+            other => Err(Refusal::invalid_request(format!("Unknown resource type {other}"))),
+        }
+    }
+
+    fn check_form(&self) -> Result<(), String> {
+        let mut names = HashSet::new();
+        for Change { name, operation, value } in &self.changes {
+            if !names.insert(name) {
+                return Err("Error due to duplicate config keys".into());
+            } else if !(SET..=SUBTRACT).contains(operation) {
+                return Err(format!("Unknown operation type {operation}"));
+            } else if value.is_none() && *operation != DELETE {
+                return Err(format!("Null value not supported for : {}", shortened(name)));
+            }
+        }
+        Ok(())
+    }
+
+    async fn alter_topic(self, cluster: &Cluster, validate_only: bool) -> Result<(), AdminError> {
+        check_topic_name(&self.name)?;
+        cluster.admit_client_change()?;
+        if cluster.topic(&self.name).is_none() {
+            // Kafka checks the configs before it looks for the topic.
+            let mut overrides = Overrides::new();
+            self.apply(&mut overrides, config::topic_definition)?;
+            TopicConfig::resolve(&cluster.config(), overrides)?;
+        }
+        let name = self.name.clone();
+        cluster
+            .alter_topic_configs(name, validate_only, move |own| Ok(self.apply(own, config::topic_definition)?))
+            .await
+    }
+
+    /// `broker` is `None` for the whole cluster.
+    async fn alter_broker(
+        self,
+        cluster: &Cluster,
+        broker: Option<BrokerId>,
+        validate_only: bool,
+    ) -> Result<(), Refusal> {
+        let altered = cluster.alter_broker_configs(validate_only, move |dynamic| {
+            let overrides = match broker {
+                Some(broker) => dynamic.brokers.entry(broker).or_default(),
+                None => &mut dynamic.cluster,
+            };
+            Ok(self.apply(overrides, config::broker_definition)?)
+        });
+        altered.await.map_err(|error| match &error {
+            // Kafka calls a bad broker config an invalid request, and only a bad topic config an invalid config.
+            AdminError::Config(cause @ (ConfigError::InvalidValue { .. } | ConfigError::NotAllowed(_))) => {
+                Refusal::invalid_request(cause.to_string())
+            }
+            _ => error.into(),
+        })
+    }
+
+    fn apply(
+        &self,
+        overrides: &mut Overrides,
+        define: fn(&str) -> Option<&'static Definition>,
+    ) -> Result<(), ConfigError> {
+        if self.replaces_all {
+            overrides.clear();
+        }
+        for Change { name, operation, value } in &self.changes {
+            let given = value.as_deref().unwrap_or_default();
+            match *operation {
+                DELETE => overrides.remove(name),
+                // A value that is too long is kept as it is, for validation to refuse.
+                APPEND | SUBTRACT if given.len() <= MAX_VALUE_BYTES => {
+                    let list = define(name).filter(|definition| definition.kind == Kind::List);
+                    let list = list.ok_or_else(|| ConfigError::NotAList(shortened(name)))?;
+                    let old = overrides.get(name).map(String::as_str).or(list.default_value()).unwrap_or_default();
+                    overrides.insert(name.clone(), edit_list(old, *operation, given))
+                }
+                _ => overrides.insert(name.clone(), given.to_owned()),
+            };
+        }
+        Ok(())
+    }
+}
+
+fn edit_list(old: &str, operation: i8, given: &str) -> String {
+    let mut items: Vec<_> = list_items(old).collect();
+    if operation == APPEND {
+        let mut present: HashSet<_> = items.iter().copied().collect();
+        items.extend(list_items(given).filter(|item| present.insert(item)));
+    } else {
+        let mut unwanted: HashSet<_> = list_items(given).collect();
+        items.retain(|item| !unwanted.remove(item));
+    }
+    items.join(",")
+}

@@ -1,0 +1,37 @@
+//! ConsumerGroupHeartbeat (KIP-848). v1 brings subscriptions by pattern, and member ids that the client chooses.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use lowmark_groups::Refusal;
+
+use super::{Api, Context};
+
+impl Api for ConsumerGroupHeartbeatRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=1;
+
+    async fn handle(self, cx: &mut Context<'_>) -> ConsumerGroupHeartbeatResponse {
+        if let Err(error) = cx.check_consumer_protocol() {
+            return self.refuse(cx.version, error);
+        }
+        match cx
+            .coordinate(|groups, now_ms| cx.as_caller(|caller| groups.consumer_heartbeat(caller, &self, now_ms)))
+            .await
+        {
+            Ok(Ok(response)) => response,
+            Ok(Err(Refusal { error, message })) => {
+                self.refuse(cx.version, error).with_error_message(Some(message.into()))
+            }
+            Err(error) => self.refuse(cx.version, error),
+        }
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> ConsumerGroupHeartbeatResponse {
+        ConsumerGroupHeartbeatResponse::default().with_error_code(error.code())
+    }
+
+    fn error_codes(response: &ConsumerGroupHeartbeatResponse) -> Vec<i16> {
+        vec![response.error_code]
+    }
+}

@@ -1,0 +1,70 @@
+//! CreatePartitions.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
+use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
+use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
+use lowmark_cluster::config::shortened;
+use lowmark_cluster::{AdminError, Cluster, Target};
+
+use super::refusal::{Refusal, code_and_message};
+use super::{Api, Context};
+
+async fn grow(cluster: &Cluster, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
+    cluster.admit_client_change()?;
+    if cluster.topic(&asked.name).is_none() {
+        return Err(AdminError::UnknownTopic(shortened(&asked.name)).into());
+    }
+    let assignment = asked.assignments.as_ref().map(|partitions| {
+        partitions.iter().map(|replicas| replicas.broker_ids.iter().map(|broker| broker.0).collect()).collect()
+    });
+    Ok(cluster.create_partitions(asked.name.to_string(), asked.count, assignment, validate_only).await?)
+}
+
+fn result(asked: &CreatePartitionsTopic, outcome: Result<(), Refusal>) -> CreatePartitionsTopicResult {
+    let (code, message) = code_and_message(outcome);
+    CreatePartitionsTopicResult::default()
+        .with_name(asked.name.clone())
+        .with_error_code(code)
+        .with_error_message(message)
+}
+
+impl Api for CreatePartitionsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=3;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        self.topics.iter().map(|topic| Target::topic(topic.name.as_str())).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> CreatePartitionsResponse {
+        let mut mentions = HashMap::<_, usize>::new();
+        self.topics.iter().for_each(|topic| *mentions.entry(&topic.name).or_default() += 1);
+        let (mut answered, mut results) = (HashSet::new(), Vec::new());
+        for (asked, target) in self.topics.iter().zip(&cx.call.targets) {
+            if !answered.insert(&asked.name) {
+                continue;
+            }
+            let outcome = match target.injected {
+                Some(error) => Err(error.into()),
+                None if mentions[&asked.name] > 1 => Err(Refusal::invalid_request("Duplicate topic name.")),
+                None => grow(&cx.cluster, asked, self.validate_only).await,
+            };
+            results.push(result(asked, outcome));
+            tokio::task::coop::consume_budget().await;
+        }
+        CreatePartitionsResponse::default().with_results(results)
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> CreatePartitionsResponse {
+        let results = self.topics.iter().map(|asked| result(asked, Err(error.into())));
+        CreatePartitionsResponse::default().with_results(results.collect())
+    }
+
+    fn error_codes(response: &CreatePartitionsResponse) -> Vec<i16> {
+        response.results.iter().map(|topic| topic.error_code).collect()
+    }
+}

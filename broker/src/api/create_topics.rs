@@ -1,0 +1,118 @@
+//! CreateTopics. From v5 the reply describes the new topic's configs, and from v7 its id.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
+use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
+use lowmark_cluster::{Cluster, NewTopic, Target};
+
+use super::refusal::Refusal;
+use super::{Api, Context};
+
+/// As in Kafka, whose controller takes no more records in one operation.
+const MAX_TOPICS_PER_REQUEST: usize = 10_000;
+
+fn assignment(asked: &CreatableTopic) -> Result<Option<Vec<Vec<i32>>>, Refusal> {
+    if asked.assignments.is_empty() {
+        return Ok(None);
+    }
+    if asked.replication_factor != -1 || asked.num_partitions != -1 {
+        let cause = "A manual partition assignment was specified, but numPartitions or replicationFactor was not -1.";
+        return Err(Refusal(ResponseError::InvalidRequest, cause.into()));
+    }
+    let mut sorted: Vec<_> = asked.assignments.iter().collect();
+    sorted.sort_by_key(|assignment| assignment.partition_index);
+    if !sorted.iter().zip(0..).all(|(assignment, index)| assignment.partition_index == index) {
+        let cause = "The partitions of a manual assignment must be numbered from 0, each once.";
+        return Err(Refusal(ResponseError::InvalidReplicaAssignment, cause.into()));
+    }
+    Ok(Some(sorted.iter().map(|assignment| assignment.broker_ids.iter().map(|id| id.0).collect()).collect()))
+}
+
+async fn create(
+    cluster: &Cluster,
+    asked: &CreatableTopic,
+    validate_only: bool,
+) -> Result<CreatableTopicResult, Refusal> {
+    cluster.admit_client_change()?;
+    let mut new = NewTopic::new(asked.name.as_str(), (asked.num_partitions != -1).then_some(asked.num_partitions));
+    new.replication_factor = (asked.replication_factor != -1).then_some(asked.replication_factor);
+    new.assignment = assignment(asked)?;
+    for config in &asked.configs {
+        let null = || {
+            Refusal(
+                ResponseError::InvalidConfig,
+                format!("Null value not supported for topic configs: {}", config.name),
+            )
+        };
+        new.configs.insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
+    }
+    let checked = cluster.check_new_topic(&new)?;
+    let configs = checked.config.describe(&cluster.config()).into_iter().map(|config| {
+        CreatableTopicConfigs::default()
+            .with_name(config.name.to_string().into())
+            .with_value(config.value.map(Into::into))
+            .with_read_only(config.read_only)
+            .with_config_source(config.source)
+            .with_is_sensitive(config.sensitive)
+    });
+    let mut result = CreatableTopicResult::default()
+        .with_error_message(None)
+        .with_num_partitions(checked.replicas.len() as i32)
+        .with_replication_factor(checked.replicas[0].len() as i16)
+        .with_configs(Some(configs.collect()));
+    if !validate_only {
+        result.topic_id = cluster.create_topic(new).await?.id;
+    }
+    Ok(result)
+}
+
+fn failed(Refusal(error, message): Refusal) -> CreatableTopicResult {
+    CreatableTopicResult::default().with_error_code(error.code()).with_error_message(Some(message.into()))
+}
+
+impl Api for CreateTopicsRequest {
+    const VERSIONS: RangeInclusive<i16> = 2..=7;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        self.topics.iter().map(|topic| Target::topic(topic.name.as_str())).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> CreateTopicsResponse {
+        if self.topics.len() > MAX_TOPICS_PER_REQUEST {
+            return self.refuse(cx.version, ResponseError::PolicyViolation);
+        }
+        let mut mentions = HashMap::<_, usize>::new();
+        self.topics.iter().for_each(|topic| *mentions.entry(&topic.name).or_default() += 1);
+        let (mut answered, mut results) = (HashSet::new(), Vec::new());
+        for (asked, target) in self.topics.iter().zip(&cx.call.targets) {
+            if !answered.insert(&asked.name) {
+                continue;
+            }
+            let result = match target.injected {
+                Some(error) => Err(Refusal(error, error.to_string())),
+                None if mentions[&asked.name] > 1 => {
+                    Err(Refusal(ResponseError::InvalidRequest, "Duplicate topic name.".into()))
+                }
+                None => create(&cx.cluster, asked, self.validate_only).await,
+            };
+            results.push(result.unwrap_or_else(failed).with_name(asked.name.clone()));
+            tokio::task::coop::consume_budget().await;
+        }
+        CreateTopicsResponse::default().with_topics(results)
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> CreateTopicsResponse {
+        let topics =
+            self.topics.into_iter().map(|topic| failed(Refusal(error, error.to_string())).with_name(topic.name));
+        CreateTopicsResponse::default().with_topics(topics.collect())
+    }
+
+    fn error_codes(response: &CreateTopicsResponse) -> Vec<i16> {
+        response.topics.iter().map(|topic| topic.error_code).collect()
+    }
+}

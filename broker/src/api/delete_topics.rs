@@ -1,0 +1,84 @@
+//! DeleteTopics: by name, and from v6 by id too.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
+use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
+use lowmark_cluster::{Cluster, Target};
+use uuid::Uuid;
+
+use super::{Api, Context};
+
+type Named = (Option<TopicName>, Uuid);
+
+fn named(request: &DeleteTopicsRequest) -> Vec<Named> {
+    let by_name = request.topic_names.iter().map(|name| (Some(name.clone()), Uuid::nil()));
+    by_name.chain(request.topics.iter().map(|topic| (topic.name.clone(), topic.topic_id))).collect()
+}
+
+fn failed((name, id): Named, error: ResponseError, message: String) -> DeletableTopicResult {
+    let result = DeletableTopicResult::default().with_name(name).with_topic_id(id);
+    result.with_error_code(error.code()).with_error_message(Some(message.into()))
+}
+
+async fn delete(cluster: &Cluster, asked: &Named) -> Result<DeletableTopicResult, (ResponseError, String)> {
+    let invalid = |cause: &str| (ResponseError::InvalidRequest, cause.to_owned());
+    let unknown = |error: ResponseError| (error, "This server does not host this topic.".to_owned());
+    let topic = match (&asked.0, asked.1.is_nil()) {
+        (None, true) => return Err(invalid("Neither topic name nor id were specified.")),
+        (Some(_), false) => return Err(invalid("You may not specify both topic name and topic id.")),
+        (Some(name), true) => cluster.topic(name).ok_or_else(|| unknown(ResponseError::UnknownTopicOrPartition))?,
+        (None, false) => cluster.topic_by_id(asked.1).ok_or_else(|| unknown(ResponseError::UnknownTopicId))?,
+    };
+    let deletion = async {
+        cluster.admit_client_change()?;
+        cluster.delete_topic(topic.id).await
+    };
+    deletion.await.map_err(|error| (error.code(), error.to_string()))?;
+    Ok(DeletableTopicResult::default()
+        .with_name(Some(TopicName(topic.name.to_string().into())))
+        .with_topic_id(topic.id))
+}
+
+impl Api for DeleteTopicsRequest {
+    const VERSIONS: RangeInclusive<i16> = 1..=6;
+
+    fn targets(&self) -> Vec<Target> {
+        named(self).iter().map(|(name, _)| Target::topic(name.as_ref().map_or("", |name| name.as_str()))).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> DeleteTopicsResponse {
+        if !cx.cluster.config().flag("delete.topic.enable") {
+            let error =
+                if cx.version < 3 { ResponseError::InvalidRequest } else { ResponseError::TopicDeletionDisabled };
+            return self.refuse(cx.version, error);
+        }
+        let named = named(&self);
+        let mut mentions = HashMap::<_, usize>::new();
+        named.iter().for_each(|asked| *mentions.entry(asked).or_default() += 1);
+        let (mut answered, mut results) = (HashSet::new(), Vec::new());
+        for asked in &named {
+            if !answered.insert(asked) {
+                continue;
+            }
+            let result = match mentions[asked] {
+                1 => delete(&cx.cluster, asked).await,
+                _ => Err((ResponseError::InvalidRequest, "Duplicate topic name or id.".into())),
+            };
+            results.push(result.unwrap_or_else(|(error, message)| failed(asked.clone(), error, message)));
+            tokio::task::coop::consume_budget().await;
+        }
+        DeleteTopicsResponse::default().with_responses(results)
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> DeleteTopicsResponse {
+        let results = named(&self).into_iter().map(|asked| failed(asked, error, error.to_string()));
+        DeleteTopicsResponse::default().with_responses(results.collect())
+    }
+
+    fn error_codes(response: &DeleteTopicsResponse) -> Vec<i16> {
+        response.responses.iter().map(|topic| topic.error_code).collect()
+    }
+}

@@ -1,0 +1,164 @@
+//! DescribeConfigs, for topics, one broker, and the cluster's dynamic defaults. Types are reported from v3.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+use lowmark_cluster::config::{BrokerConfig, Described, Synonym, source};
+use lowmark_cluster::{Target, check_topic_name};
+use lowmark_proto::guard::{WireError, decode_request};
+
+use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, TOPIC, own_broker_id};
+use super::describe_log_dirs::log_dir;
+use super::refusal::Refusal;
+use super::{Api, Context, Exchange, describe_configs_v0};
+use crate::connection::{Closed, Reply};
+
+/// One request may describe every topic once, and this many resources more. Without a limit, a small request that
+/// repeats one resource could ask for gigabytes.
+const MAX_EXTRA_RESOURCES: usize = 100;
+
+fn describe<'a>(
+    cx: &Context<'_>,
+    broker: &'a BrokerConfig,
+    asked: &DescribeConfigsResource,
+) -> Result<Vec<Described<'a>>, Refusal> {
+    let name = asked.resource_name.as_str();
+    match asked.resource_type {
+        TOPIC => {
+            check_topic_name(name)?;
+            // Kafka sends no message with this error.
+            let topic = cx.cluster.topic(name).ok_or(Refusal(ResponseError::UnknownTopicOrPartition, String::new()))?;
+            Ok(topic.config.describe(broker))
+        }
+        BROKER if name.is_empty() => Ok(broker.describe_cluster()),
+        BROKER => {
+            let mut configs = broker.describe_broker(own_broker_id(cx, name)?);
+            configs.iter_mut().for_each(|config| show_what_flags_decided(cx, config));
+            Ok(configs)
+        }
+        // There are no log4j loggers and no metrics subscriptions.
+        BROKER_LOGGER => own_broker_id(cx, name).map(|_| Vec::new()),
+        _ if name.is_empty() => Err(Refusal::invalid_request("Client metrics subscription name must not be empty")),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// Tools read these to find a broker's id, address and folder, so they get the truth and not an ignored setting.
+fn show_what_flags_decided(cx: &Context<'_>, config: &mut Described<'_>) {
+    let listener = |host: &str, port: i32| {
+        let security = &cx.door.security;
+        let sasl = if security.mechanisms().is_empty() { "" } else { "SASL_" };
+        let transport = if security.tls_acceptor().is_some() { "SSL" } else { "PLAINTEXT" };
+        let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
+        format!("{sasl}{transport}://{host}:{port}")
+    };
+    let value = Some(match config.name {
+        "broker.id" | "node.id" => cx.session.broker.to_string(),
+        "log.dirs" => log_dir(&cx.cluster),
+        "listeners" => listener(&cx.session.local.ip().to_canonical().to_string(), cx.session.local.port().into()),
+        "advertised.listeners" => {
+            let (host, port) = cx.endpoint(cx.session.broker);
+            listener(&host, port)
+        }
+        _ => return,
+    });
+    config.synonyms.retain(|synonym| synonym.source == source::DEFAULT);
+    config.synonyms.insert(0, Synonym { name: config.name.into(), value: value.clone(), source: source::STATIC });
+    (config.value, config.source) = (value, source::STATIC);
+}
+
+fn entry(config: Described<'_>, include_synonyms: bool) -> DescribeConfigsResourceResult {
+    let synonyms = config.synonyms.into_iter().filter(|_| include_synonyms).map(|synonym| {
+        DescribeConfigsSynonym::default()
+            .with_name(synonym.name.into())
+            .with_value(synonym.value.map(Into::into))
+            .with_source(synonym.source)
+    });
+    DescribeConfigsResourceResult::default()
+        .with_name(config.name.to_owned().into())
+        .with_value(config.value.map(Into::into))
+        .with_read_only(config.read_only)
+        .with_config_source(config.source)
+        .with_is_sensitive(config.sensitive)
+        .with_synonyms(synonyms.collect())
+        .with_config_type(config.kind.map_or(0, |kind| kind as i8))
+        .with_documentation(None)
+}
+
+fn result(
+    asked: &DescribeConfigsResource,
+    outcome: Result<Vec<Described<'_>>, Refusal>,
+    include_synonyms: bool,
+) -> DescribeConfigsResult {
+    let result = DescribeConfigsResult::default()
+        .with_resource_type(asked.resource_type)
+        .with_resource_name(asked.resource_name.clone());
+    match outcome {
+        Ok(configs) => {
+            let keys: HashSet<_> = asked.configuration_keys.iter().flatten().map(|key| key.as_str()).collect();
+            let wanted = configs.into_iter().filter(|config| keys.is_empty() || keys.contains(config.name));
+            result.with_configs(wanted.map(|config| entry(config, include_synonyms)).collect())
+        }
+        Err(Refusal(error, message)) => result.with_error_code(error.code()).with_error_message(Some(message.into())),
+    }
+}
+
+impl Api for DescribeConfigsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        self.resources.iter().map(|asked| config_resource::target(asked.resource_type, &asked.resource_name)).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> DescribeConfigsResponse {
+        let known = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS];
+        if self.resources.iter().any(|asked| !known.contains(&asked.resource_type)) {
+            return self.refuse(cx.version, ResponseError::InvalidRequest);
+        }
+        let broker = cx.cluster.config();
+        let (mut described_topics, mut extra) = (HashSet::new(), 0);
+        let mut results = Vec::new();
+        for (asked, target) in self.resources.iter().zip(&cx.call.targets) {
+            let is_new_topic = asked.resource_type == TOPIC && described_topics.insert(&asked.resource_name);
+            extra += usize::from(!is_new_topic);
+            let outcome = match target.injected {
+                Some(error) => Err(error.into()),
+                None if !is_new_topic && extra > MAX_EXTRA_RESOURCES => Err(Refusal::invalid_request(format!(
+                    "One request may describe each topic once, and {MAX_EXTRA_RESOURCES} resources more."
+                ))),
+                None => describe(cx, &broker, asked),
+            };
+            results.push(result(asked, outcome, self.include_synonyms));
+            tokio::task::coop::consume_budget().await;
+        }
+        DescribeConfigsResponse::default().with_results(results)
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> DescribeConfigsResponse {
+        let results = self.resources.iter().map(|asked| result(asked, Err(error.into()), false));
+        DescribeConfigsResponse::default().with_results(results.collect())
+    }
+
+    fn error_codes(response: &DescribeConfigsResponse) -> Vec<i16> {
+        response.results.iter().map(|resource| resource.error_code).collect()
+    }
+
+    fn read_request(mut body: Bytes, version: i16) -> Result<Self, WireError> {
+        if version == 0 { describe_configs_v0::decode(&body) } else { decode_request(&mut body, version) }
+    }
+
+    fn write_reply(exchange: &Exchange, response: &DescribeConfigsResponse) -> Result<Reply, Closed> {
+        match exchange.version {
+            0 => exchange.reply_with(|out| describe_configs_v0::encode(response, out)),
+            _ => exchange.reply(response),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! DescribeGroups, for classic groups. Any other group is `Dead`, and from v6 also GROUP_ID_NOT_FOUND.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_groups_response::DescribedGroup;
+use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+use lowmark_groups::Refusal;
+
+use super::group_context::GROUP_OPERATIONS;
+use super::{Api, Context};
+
+fn dead(group_id: &GroupId, refusal: Refusal, version: i16) -> DescribedGroup {
+    let group = DescribedGroup::default().with_group_id(group_id.clone()).with_group_state("Dead".into());
+    if version < 6 {
+        return group;
+    }
+    group.with_error_code(refusal.error.code()).with_error_message(Some(refusal.message.into()))
+}
+
+impl Api for DescribeGroupsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=6;
+
+    async fn handle(self, cx: &mut Context<'_>) -> DescribeGroupsResponse {
+        let describe = cx.coordinate(|groups, _| {
+            let described = self.groups.iter().map(|id| {
+                let mut group =
+                    groups.describe_classic_group(id).unwrap_or_else(|refusal| dead(id, refusal, cx.version));
+                if self.include_authorized_operations && group.error_code == 0 {
+                    group.authorized_operations = GROUP_OPERATIONS;
+                }
+                group
+            });
+            described.collect()
+        });
+        match describe.await {
+            Ok(groups) => DescribeGroupsResponse::default().with_groups(groups),
+            Err(error) => self.refuse(cx.version, error),
+        }
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> DescribeGroupsResponse {
+        let refused = |id| DescribedGroup::default().with_group_id(id).with_error_code(error.code());
+        DescribeGroupsResponse::default().with_groups(self.groups.into_iter().map(refused).collect())
+    }
+
+    fn error_codes(response: &DescribeGroupsResponse) -> Vec<i16> {
+        response.groups.iter().map(|group| group.error_code).collect()
+    }
+}

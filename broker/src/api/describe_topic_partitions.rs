@@ -1,0 +1,106 @@
+//! DescribeTopicPartitions: topics in the order of their names, a page of partitions at a time. It creates no topic.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition as PartitionResult,
+    DescribeTopicPartitionsResponseTopic as TopicResult,
+};
+use kafka_protocol::messages::{BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
+use lowmark_cluster::{Membership, Partition, Target, check_topic_name, is_internal_topic};
+
+use super::metadata::TOPIC_OPERATIONS;
+use super::{Api, Context};
+
+fn describe(partition: &Partition, membership: &Membership) -> PartitionResult {
+    let leader = partition.leader();
+    let replicas: Vec<_> = partition.replicas().iter().copied().map(BrokerId).collect();
+    let (live, offline) = replicas.iter().partition(|broker| membership.is_up(broker.0));
+    PartitionResult::default()
+        .with_partition_index(partition.index())
+        .with_leader_id(leader.broker.unwrap_or(-1).into())
+        .with_leader_epoch(leader.epoch)
+        .with_replica_nodes(replicas)
+        .with_isr_nodes(live)
+        .with_offline_replicas(offline)
+        .with_eligible_leader_replicas(Some(Vec::new()))
+        .with_last_known_elr(Some(Vec::new()))
+}
+
+fn topic_name(name: &str) -> TopicName {
+    TopicName(name.to_owned().into())
+}
+
+fn page<'a>(
+    cx: &Context<'_>,
+    names: impl Iterator<Item = &'a str>,
+    (first_topic, first_partition): (&str, usize),
+    mut room: usize,
+) -> DescribeTopicPartitionsResponse {
+    let membership = cx.cluster.membership();
+    let cursor = |name, index| Some(Cursor::default().with_topic_name(topic_name(name)).with_partition_index(index));
+    let mut response = DescribeTopicPartitionsResponse::default();
+    for name in names.filter(|&name| name >= first_topic) {
+        if room == 0 {
+            return response.with_next_cursor(cursor(name, 0));
+        }
+        let result = TopicResult::default()
+            .with_name(Some(topic_name(name)))
+            .with_is_internal(is_internal_topic(name))
+            .with_topic_authorized_operations(TOPIC_OPERATIONS);
+        let Some(topic) = cx.cluster.topic(name) else {
+            let error =
+                check_topic_name(name).map_or_else(|error| error.code(), |()| ResponseError::UnknownTopicOrPartition);
+            response.topics.push(result.with_error_code(error.code()));
+            continue;
+        };
+        let mut rest = topic.partitions.iter().skip(if name == first_topic { first_partition } else { 0 });
+        let partitions: Vec<_> = rest.by_ref().take(room).map(|partition| describe(partition, &membership)).collect();
+        room -= partitions.len();
+        response.topics.push(result.with_topic_id(topic.id).with_partitions(partitions));
+        if let Some(next) = rest.next() {
+            return response.with_next_cursor(cursor(name, next.index()));
+        }
+    }
+    response
+}
+
+impl Api for DescribeTopicPartitionsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn targets(&self) -> Vec<Target> {
+        self.topics.iter().map(|topic| Target::topic(topic.name.as_str())).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> DescribeTopicPartitionsResponse {
+        let named: BTreeSet<_> = self.topics.iter().map(|topic| topic.name.as_str()).collect();
+        let start = match &self.cursor {
+            None => ("", 0),
+            Some(cursor)
+                if cursor.partition_index >= 0 && (named.is_empty() || named.contains(cursor.topic_name.as_str())) =>
+            {
+                (cursor.topic_name.as_str(), cursor.partition_index as usize)
+            }
+            Some(_) => return self.refuse(cx.version, ResponseError::InvalidRequest),
+        };
+        let limit = cx.cluster.config().int("max.request.partition.size.limit");
+        let room = i64::from(self.response_partition_limit).clamp(1, limit) as usize;
+        if named.is_empty() {
+            page(cx, cx.cluster.topics().iter().map(|topic| &*topic.name), start, room)
+        } else {
+            page(cx, named.into_iter(), start, room)
+        }
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> DescribeTopicPartitionsResponse {
+        let failed = TopicResult::default().with_error_code(error.code());
+        let topics = self.topics.into_iter().map(|topic| failed.clone().with_name(Some(topic.name)));
+        DescribeTopicPartitionsResponse::default().with_topics(topics.collect())
+    }
+
+    fn error_codes(response: &DescribeTopicPartitionsResponse) -> Vec<i16> {
+        response.topics.iter().map(|topic| topic.error_code).collect()
+    }
+}

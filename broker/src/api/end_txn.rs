@@ -1,0 +1,33 @@
+//! EndTxn. v5 belongs to the second transaction protocol (KIP-890), which we do not offer.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
+use lowmark_records::{Outcome, Producer};
+
+use super::{Api, Context, error_code};
+use crate::transaction::fencing_error;
+
+impl Api for EndTxnRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
+
+    async fn handle(self, cx: &mut Context<'_>) -> EndTxnResponse {
+        let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
+        let outcome = if self.committed { Outcome::Commit } else { Outcome::Abort };
+        let end = async {
+            cx.check_coordinator()?;
+            cx.door.transactions().await?.end(&self.transactional_id, producer, outcome).await
+        };
+        let result = end.await.map_err(|error| fencing_error(error, cx.version >= 2));
+        EndTxnResponse::default().with_error_code(error_code(&result))
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> EndTxnResponse {
+        EndTxnResponse::default().with_error_code(error.code())
+    }
+
+    fn error_codes(response: &EndTxnResponse) -> Vec<i16> {
+        vec![response.error_code]
+    }
+}

@@ -1,0 +1,45 @@
+//! What the group APIs share.
+
+use kafka_protocol::ResponseError;
+use lowmark_groups::{Caller, Coordinator, PartitionOutcomes, Reply, Waiter};
+
+use super::Context;
+use crate::group::serves_consumer_protocol;
+
+/// READ, DELETE and DESCRIBE: all that can be done to a group, since there are no ACLs.
+pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
+
+impl Context<'_> {
+    /// Runs one step of the group coordinator, which gets the time, if this broker is the coordinator.
+    pub(super) async fn coordinate<T>(
+        &self,
+        step: impl FnOnce(&mut Coordinator, i64) -> T,
+    ) -> Result<T, ResponseError> {
+        self.door.groups.step(Some(self.session.broker), step).await
+    }
+
+    /// As [`Self::coordinate`], for a request whose reply may depend on other members.
+    pub(super) async fn park(&self, step: impl FnOnce(&mut Coordinator, Waiter, i64)) -> Result<Reply, ResponseError> {
+        self.door.groups.park(self.session.broker, step).await
+    }
+
+    pub(super) fn as_caller<T>(&self, action: impl FnOnce(&Caller) -> T) -> T {
+        let client_host = format!("/{}", self.session.peer.ip().to_canonical());
+        action(&Caller { client_id: &self.session.client_id, client_host: &client_host, version: self.version })
+    }
+
+    pub(super) fn check_consumer_protocol(&self) -> Result<(), ResponseError> {
+        if serves_consumer_protocol(&self.cluster.config()) { Ok(()) } else { Err(ResponseError::UnsupportedVersion) }
+    }
+
+    /// Of one item for each target, those whose target no rule fails.
+    pub(super) fn admitted<T>(&self, items: impl Iterator<Item = T>) -> Vec<T> {
+        items.zip(&self.call.targets).filter(|(_, target)| target.injected.is_none()).map(|(item, _)| item).collect()
+    }
+
+    /// One outcome for each target, from those of the [admitted](Self::admitted) ones.
+    pub(super) fn with_injected(&self, admitted: PartitionOutcomes) -> impl Iterator<Item = Result<(), ResponseError>> {
+        let mut admitted = admitted.into_iter();
+        self.call.targets.iter().filter_map(move |target| target.injected.map(Err).or_else(|| admitted.next()))
+    }
+}

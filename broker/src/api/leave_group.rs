@@ -1,0 +1,43 @@
+//! LeaveGroup. From v3 it names any number of members, each with an outcome of its own.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::leave_group_request::MemberIdentity;
+use kafka_protocol::messages::leave_group_response::MemberResponse;
+use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
+
+use super::{Api, Context, error_code};
+
+impl Api for LeaveGroupRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    async fn handle(mut self, cx: &mut Context<'_>) -> LeaveGroupResponse {
+        if cx.version < 3 {
+            self.members = vec![MemberIdentity::default().with_member_id(self.member_id.clone())];
+        }
+        let outcomes =
+            match cx.coordinate(|groups, now_ms| groups.leave(&self.group_id, &self.members, now_ms)).await.flatten() {
+                Ok(outcomes) => outcomes,
+                Err(error) => return self.refuse(cx.version, error),
+            };
+        if cx.version < 3 {
+            return LeaveGroupResponse::default().with_error_code(error_code(&outcomes[0]));
+        }
+        let members = self.members.into_iter().zip(outcomes).map(|(member, outcome)| {
+            MemberResponse::default()
+                .with_member_id(member.member_id)
+                .with_group_instance_id(member.group_instance_id)
+                .with_error_code(error_code(&outcome))
+        });
+        LeaveGroupResponse::default().with_members(members.collect())
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> LeaveGroupResponse {
+        LeaveGroupResponse::default().with_error_code(error.code())
+    }
+
+    fn error_codes(response: &LeaveGroupResponse) -> Vec<i16> {
+        response.members.iter().map(|member| member.error_code).chain([response.error_code]).collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! ListOffsets. Unlike Kafka's, a lookup by time or for the greatest timestamp never names a deleted record.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
+use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
+use lowmark_cluster::{Isolation, OffsetQuery, Target, TimedPosition};
+
+use super::{Api, Context, error_code, fetch};
+
+type Found = Result<Option<TimedPosition>, ResponseError>;
+
+/// `None` asks for the last tiered offset, and there is no tiering.
+fn query(timestamp: i64, version: i16) -> Result<Option<OffsetQuery>, ResponseError> {
+    Ok(match (timestamp, version) {
+        (0.., _) => Some(OffsetQuery::AtOrAfter(timestamp)),
+        (-1, _) => Some(OffsetQuery::Latest),
+        (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
+        (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
+        (-5, 9..) => None,
+        _ => return Err(ResponseError::UnsupportedVersion),
+    })
+}
+
+async fn look_up(cx: &Context<'_>, index: usize, asked: &ListOffsetsPartition, isolation: Isolation) -> Found {
+    let (query, access) = (query(asked.timestamp, cx.version)?, cx.access(asked.current_leader_epoch));
+    let partition = cx.target_partition(index).map_err(|error| error.code())?;
+    let found = match query {
+        Some(query) => partition.list_offset(query, isolation, access).await,
+        None => partition.admit(access).map(|()| None),
+    };
+    found.map_err(|error| error.code())
+}
+
+fn respond(request: ListOffsetsRequest, version: i16, mut results: impl Iterator<Item = Found>) -> ListOffsetsResponse {
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut results).map(|(asked, result)| {
+            let found = result.ok().flatten();
+            ListOffsetsPartitionResponse::default()
+                .with_partition_index(asked.partition_index)
+                .with_error_code(error_code(&result))
+                .with_offset(found.map_or(-1, |found| found.offset.0))
+                .with_timestamp(found.and_then(|found| found.timestamp_ms).unwrap_or(-1))
+                .with_leader_epoch(found.and_then(|found| found.leader_epoch).filter(|_| version >= 4).unwrap_or(-1))
+        });
+        ListOffsetsTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
+}
+
+impl Api for ListOffsetsRequest {
+    const VERSIONS: RangeInclusive<i16> = 1..=10;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        let named = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
+        super::partition_targets(named, |asked| (asked.partition_index, None))
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> ListOffsetsResponse {
+        // Replica id -1 is a consumer; any other reader may see up to the log's end.
+        let isolation = if self.replica_id == -1 { fetch::isolation(self.isolation_level) } else { Isolation::Replica };
+        let mut mentions = HashMap::<_, usize>::new();
+        for target in &cx.call.targets {
+            *mentions.entry((target.topic.clone(), target.partition)).or_default() += 1;
+        }
+        let mut results = Vec::new();
+        for (index, asked) in self.topics.iter().flat_map(|topic| &topic.partitions).enumerate() {
+            let target = &cx.call.targets[index];
+            let result = match mentions[&(target.topic.clone(), target.partition)] {
+                1 => look_up(cx, index, asked, isolation).await,
+                _ => Err(ResponseError::InvalidRequest),
+            };
+            cx.call.targets[index].offset = result.ok().flatten().map(|found| found.offset.0);
+            results.push(result);
+        }
+        respond(self, cx.version, results.into_iter())
+    }
+
+    fn refuse(self, version: i16, error: ResponseError) -> ListOffsetsResponse {
+        respond(self, version, std::iter::repeat(Err(error)))
+    }
+
+    fn error_codes(response: &ListOffsetsResponse) -> Vec<i16> {
+        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    }
+}

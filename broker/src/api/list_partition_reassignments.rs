@@ -1,0 +1,25 @@
+//! ListPartitionReassignments, which `kafka-topics --describe` asks. Replicas never move here, so none is under way.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
+
+use super::{Api, Context};
+
+impl Api for ListPartitionReassignmentsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    async fn handle(self, _: &mut Context<'_>) -> ListPartitionReassignmentsResponse {
+        ListPartitionReassignmentsResponse::default().with_error_message(None)
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> ListPartitionReassignmentsResponse {
+        let message = Some(error.to_string().into());
+        ListPartitionReassignmentsResponse::default().with_error_code(error.code()).with_error_message(message)
+    }
+
+    fn error_codes(response: &ListPartitionReassignmentsResponse) -> Vec<i16> {
+        vec![response.error_code]
+    }
+}

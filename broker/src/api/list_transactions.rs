@@ -1,0 +1,75 @@
+//! ListTransactions. Clients ask every broker, and only the coordinator has any. v1 filters by age, v2 by pattern.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_transactions_response::TransactionState;
+use kafka_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse, TransactionalId};
+use regex::{Regex, RegexBuilder};
+
+use super::{Api, Context};
+use crate::transaction::Phase;
+
+/// States that Kafka knows and that no listed transaction is ever in.
+const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
+const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
+
+fn whole_match(pattern: &str) -> Option<Regex> {
+    let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_PATTERN_BYTES).build().ok();
+    // Alone first, since wrapping could balance a stray bracket.
+    (pattern.len() <= MAX_PATTERN_BYTES).then(|| compile(pattern).and(compile(&format!("^(?:{pattern})$"))))?
+}
+
+async fn list(request: &ListTransactionsRequest, cx: &Context<'_>) -> Result<Vec<TransactionState>, ResponseError> {
+    let pattern = request.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
+    let pattern =
+        pattern.map(|pattern| whole_match(pattern).ok_or(ResponseError::InvalidRegularExpression)).transpose()?;
+    let transactions = cx.door.existing_transactions().await?.filter(|_| cx.check_coordinator().is_ok());
+    let mut all = transactions.map(|transactions| transactions.all()).unwrap_or_default();
+    all.sort_by(|a, b| a.0.cmp(&b.0));
+
+    let states: HashSet<&str> = request.state_filters.iter().map(|state| state.as_str()).collect();
+    let producers: HashSet<i64> = request.producer_id_filters.iter().map(|id| id.0).collect();
+    let now_ms = cx.cluster.clock().now_ms();
+    all.retain(|(id, transaction)| {
+        (states.is_empty() || states.contains(transaction.phase.name()))
+            && (producers.is_empty() || producers.contains(&transaction.producer.id))
+            && (request.duration_filter < 0 || now_ms - transaction.started_ms.unwrap_or(-1) > request.duration_filter)
+            && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
+    });
+    let listed = all.into_iter().map(|(id, transaction)| {
+        TransactionState::default()
+            .with_transactional_id(TransactionalId(id.into()))
+            .with_producer_id(transaction.producer.id.into())
+            .with_transaction_state(transaction.phase.name().into())
+    });
+    Ok(listed.collect())
+}
+
+impl Api for ListTransactionsRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    async fn handle(mut self, cx: &mut Context<'_>) -> ListTransactionsResponse {
+        match list(&self, cx).await {
+            Ok(listed) => {
+                let known = Phase::ALL.map(Phase::name);
+                self.state_filters
+                    .retain(|state| !known.iter().chain(&PASSING_STATES).any(|known| *known == state.as_str()));
+                ListTransactionsResponse::default()
+                    .with_transaction_states(listed)
+                    .with_unknown_state_filters(self.state_filters)
+            }
+            Err(error) => self.refuse(cx.version, error),
+        }
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> ListTransactionsResponse {
+        ListTransactionsResponse::default().with_error_code(error.code())
+    }
+
+    fn error_codes(response: &ListTransactionsResponse) -> Vec<i16> {
+        vec![response.error_code]
+    }
+}

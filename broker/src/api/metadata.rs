@@ -1,0 +1,153 @@
+//! Metadata. A topic that is auto-created is in the same reply, where Kafka has the client ask again.
+
+use std::collections::HashSet;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse, TopicName};
+use lowmark_cluster::{Cluster, Membership, NewTopic, Partition, Target, Topic, check_topic_name, is_internal_topic};
+
+use super::{Api, Context};
+
+/// One request creates at most this many topics. The rest are reported unknown, so the client asks again.
+const MAX_AUTO_CREATED: usize = 1000;
+/// Without ACLs every operation is allowed: READ, WRITE, CREATE, DELETE, ALTER, DESCRIBE and both on configs.
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+/// CREATE, ALTER, DESCRIBE, CLUSTER_ACTION, both on configs, and IDEMPOTENT_WRITE.
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+fn describe_partition(partition: &Partition, membership: &Membership, version: i16) -> MetadataResponsePartition {
+    let leader = partition.leader();
+    let replicas = |up| {
+        let matching = partition.replicas().iter().filter(move |&&broker| membership.is_up(broker) == up);
+        matching.copied().map(messages::BrokerId).collect::<Vec<_>>()
+    };
+    let (live, offline) = (replicas(true), replicas(false));
+    let error = match leader.broker {
+        None => ResponseError::LeaderNotAvailable.code(),
+        Some(_) if version == 0 && !offline.is_empty() => ResponseError::ReplicaNotAvailable.code(),
+        Some(_) => 0,
+    };
+    let all = partition.replicas().iter().copied().map(messages::BrokerId);
+    MetadataResponsePartition::default()
+        .with_error_code(error)
+        .with_partition_index(partition.index())
+        .with_leader_id(leader.broker.unwrap_or(-1).into())
+        .with_leader_epoch(leader.epoch)
+        .with_replica_nodes(if version == 0 { live.clone() } else { all.collect() })
+        .with_isr_nodes(live)
+        .with_offline_replicas(offline)
+}
+
+fn describe(topic: &Topic, membership: &Membership, version: i16) -> MetadataResponseTopic {
+    MetadataResponseTopic::default()
+        .with_name(Some(TopicName(topic.name.to_string().into())))
+        .with_topic_id(topic.id)
+        .with_is_internal(topic.is_internal())
+        .with_partitions(
+            topic.partitions.iter().map(|partition| describe_partition(partition, membership, version)).collect(),
+        )
+}
+
+fn failed(asked: MetadataRequestTopic, version: i16, error: ResponseError) -> MetadataResponseTopic {
+    let name = asked.name.or_else(|| (version < 12).then(TopicName::default));
+    MetadataResponseTopic::default().with_name(name).with_topic_id(asked.topic_id).with_error_code(error.code())
+}
+
+async fn find(
+    cluster: &Cluster,
+    asked: &MetadataRequestTopic,
+    creatable: &mut usize,
+) -> Result<Arc<Topic>, ResponseError> {
+    let Some(name) = asked.name.as_ref().filter(|_| asked.topic_id.is_nil()) else {
+        return cluster.topic_by_id(asked.topic_id).ok_or(ResponseError::UnknownTopicId);
+    };
+    if let Some(topic) = cluster.topic(name) {
+        return Ok(topic);
+    }
+    check_topic_name(name).map_err(|error| error.code())?;
+    *creatable = creatable.checked_sub(1).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    let new = if is_internal_topic(name) {
+        NewTopic::internal(name, cluster.broker_count())
+    } else {
+        NewTopic::new(name.as_str(), None)
+    };
+    tokio::task::coop::consume_budget().await;
+    cluster.ensure_topic(new).await.map_err(|error| {
+        tracing::warn!("cannot auto-create topic {:?}: {error}", name.as_str());
+        error.code()
+    })
+}
+
+impl Api for MetadataRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=13;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        let names = self.topics.iter().flatten().map(|topic| topic.name.as_ref().map_or("", |name| name.as_str()));
+        names.map(Target::topic).collect()
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> MetadataResponse {
+        let (cluster, version) = (&cx.cluster, cx.version);
+        let by_id = |topic: &MetadataRequestTopic| topic.name.is_none() || !topic.topic_id.is_nil();
+        if version < 12 && self.topics.iter().flatten().any(by_id) {
+            return self.refuse(version, ResponseError::InvalidRequest);
+        }
+        let membership = cluster.membership();
+        let mut topics = Vec::new();
+        match self.topics.filter(|asked| version > 0 || !asked.is_empty()) {
+            None => topics.extend(cluster.topics().iter().map(|topic| describe(topic, &membership, version))),
+            Some(asked) => {
+                let may_create = self.allow_auto_topic_creation
+                    && cluster.config().flag("auto.create.topics.enable")
+                    && !cluster.is_follower();
+                let mut creatable = if may_create { MAX_AUTO_CREATED } else { 0 };
+                let mut seen = HashSet::new();
+                for (asked, target) in asked.into_iter().zip(&cx.call.targets) {
+                    if !seen.insert((asked.topic_id, asked.name.clone().filter(|_| asked.topic_id.is_nil()))) {
+                        continue;
+                    }
+                    let found = match target.injected {
+                        Some(error) => Err(error),
+                        None => find(cluster, &asked, &mut creatable).await,
+                    };
+                    topics.push(match found {
+                        Ok(topic) => describe(&topic, &membership, version),
+                        Err(error) => failed(asked, version, error),
+                    });
+                }
+            }
+        }
+        if self.include_topic_authorized_operations {
+            topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+        }
+        let brokers = membership.live_brokers().map(|broker| {
+            let (host, port) = cx.endpoint(broker);
+            MetadataResponseBroker::default().with_node_id(broker.into()).with_host(host).with_port(port)
+        });
+        let mut response = MetadataResponse::default()
+            .with_brokers(brokers.collect())
+            .with_cluster_id(Some(cluster.id().to_owned().into()))
+            .with_controller_id(membership.controller().unwrap_or(-1).into())
+            .with_topics(topics);
+        if self.include_cluster_authorized_operations {
+            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        }
+        response
+    }
+
+    fn refuse(self, version: i16, error: ResponseError) -> MetadataResponse {
+        let topics = self.topics.into_iter().flatten().map(|asked| failed(asked, version, error));
+        MetadataResponse::default().with_topics(topics.collect()).with_error_code(error.code())
+    }
+
+    fn error_codes(response: &MetadataResponse) -> Vec<i16> {
+        response.topics.iter().map(|topic| topic.error_code).chain([response.error_code]).collect()
+    }
+}

@@ -1,0 +1,34 @@
+//! An error code with its explanation, as the admin APIs report one.
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::protocol::StrBytes;
+use lowmark_cluster::AdminError;
+
+#[derive(Clone, Debug)]
+pub(super) struct Refusal(pub ResponseError, pub String);
+
+impl Refusal {
+    pub fn invalid_request(cause: impl Into<String>) -> Self {
+        Self(ResponseError::InvalidRequest, cause.into())
+    }
+}
+
+impl From<AdminError> for Refusal {
+    fn from(error: AdminError) -> Self {
+        Self(error.code(), error.to_string())
+    }
+}
+
+impl From<ResponseError> for Refusal {
+    fn from(error: ResponseError) -> Self {
+        Self(error, error.to_string())
+    }
+}
+
+/// The wire's error code and message for an outcome.
+pub(super) fn code_and_message(outcome: Result<(), Refusal>) -> (i16, Option<StrBytes>) {
+    match outcome {
+        Ok(()) => (0, None),
+        Err(Refusal(error, message)) => (error.code(), Some(message.into())),
+    }
+}

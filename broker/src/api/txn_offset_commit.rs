@@ -1,0 +1,92 @@
+//! TxnOffsetCommit. The offsets are stored now, and count once the transaction's marker commits them.
+//!
+//! v2 brings leader epochs, v3 the member, v4 TRANSACTION_ABORTABLE. v5 would stand in for AddOffsetsToTxn.
+
+use std::ops::RangeInclusive;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::txn_offset_commit_response::{
+    TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
+};
+use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
+use lowmark_cluster::Target;
+use lowmark_groups::{CommitKind, Committer, NewOffset, PartitionOutcomes};
+use lowmark_records::Producer;
+
+use super::{Api, Context, error_code, partition_targets};
+
+async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<PartitionOutcomes, ResponseError> {
+    let committer = Committer {
+        group_id: &request.group_id,
+        member_id: &request.member_id,
+        instance_id: request.group_instance_id.as_deref(),
+        generation: request.generation_id,
+        kind: CommitKind::Transactional,
+    };
+    let offsets = cx.admitted(request.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|asked| NewOffset {
+            topic: &topic.name,
+            partition: asked.partition_index,
+            offset: asked.committed_offset,
+            leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch >= 0),
+            metadata: asked.committed_metadata.as_deref().unwrap_or_default(),
+        })
+    }));
+    cx.check_coordinator()?;
+    let producer = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
+    let transactions = cx.door.transactions().await?;
+    let commit = cx.door.groups.commit_in_transaction(cx.session.broker, &committer, &offsets, producer, |log| {
+        transactions.while_enrolled(&request.transactional_id, producer, log, || ())
+    });
+    commit.await
+}
+
+/// The transaction coordinator's refusals, in the terms that producers expect of this API.
+fn for_producer(error: ResponseError, version: i16) -> ResponseError {
+    match error {
+        ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
+        ResponseError::TransactionAbortable if version < 4 => ResponseError::InvalidTxnState,
+        ResponseError::ConcurrentTransactions => ResponseError::CoordinatorNotAvailable,
+        other => other,
+    }
+}
+
+fn respond(
+    request: TxnOffsetCommitRequest,
+    mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
+) -> TxnOffsetCommitResponse {
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
+            TxnOffsetCommitResponsePartition::default()
+                .with_partition_index(asked.partition_index)
+                .with_error_code(error_code(&outcome))
+        });
+        TxnOffsetCommitResponseTopic::default().with_partitions(partitions.collect()).with_name(topic.name)
+    });
+    TxnOffsetCommitResponse::default().with_topics(topics.collect())
+}
+
+impl Api for TxnOffsetCommitRequest {
+    const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const TARGETS_FAIL_ALONE: bool = true;
+
+    fn targets(&self) -> Vec<Target> {
+        let named = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
+        partition_targets(named, |asked| (asked.partition_index, Some(asked.committed_offset)))
+    }
+
+    async fn handle(self, cx: &mut Context<'_>) -> TxnOffsetCommitResponse {
+        match commit(cx, &self).await {
+            Ok(outcomes) => respond(self, cx.with_injected(outcomes)),
+            Err(error) => self.refuse(cx.version, for_producer(error, cx.version)),
+        }
+    }
+
+    fn refuse(self, _: i16, error: ResponseError) -> TxnOffsetCommitResponse {
+        respond(self, std::iter::repeat(Err(error)))
+    }
+
+    fn error_codes(response: &TxnOffsetCommitResponse) -> Vec<i16> {
+        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    }
+}

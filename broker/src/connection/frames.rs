@@ -1,0 +1,175 @@
+//! Cutting the byte stream into request frames, with bounded memory.
+//!
+//! A frame is a slice of the read buffer, so record bytes go from the socket to the file without a copy. Memory is
+//! taken as bytes really arrive, never on the word of a size prefix, and all connections share one budget.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+
+use super::Closed;
+use super::stream::Stream;
+
+const SIZE_PREFIX_BYTES: usize = 4;
+/// What a connection holds while it is quiet. It is outside the budget.
+const SMALL_BUFFER_BYTES: usize = 8 << 10;
+/// A pooled buffer: room for a request of Kafka's default maximum batch size.
+const POOLED_BUFFER_BYTES: usize = (1 << 20) + (64 << 10);
+const MAX_POOLED_BUFFERS: usize = 8;
+/// One read takes in up to this much of pipelined frames. A frame cut off at its end is moved, so it is kept small.
+const READ_AHEAD_BYTES: usize = 256 << 10;
+/// What one read takes beyond a frame that is larger than the read-ahead: enough to learn the next size.
+const PEEK_BYTES: usize = 512;
+
+/// Large read buffers, lent to a connection for as long as it has a partial request.
+pub(crate) struct BufferPool {
+    idle: Mutex<Vec<BytesMut>>,
+    lent_bytes: AtomicUsize,
+    budget_bytes: usize,
+}
+
+impl BufferPool {
+    pub fn new(budget_bytes: usize) -> Self {
+        Self { idle: Mutex::default(), lent_bytes: AtomicUsize::new(0), budget_bytes }
+    }
+
+    /// Requests of ordinary size may go half over the budget, so that huge ones cannot shut them out.
+    fn lend(&self, capacity: usize) -> Option<BytesMut> {
+        let ordinary = capacity == POOLED_BUFFER_BYTES;
+        let limit = self.budget_bytes.saturating_add(if ordinary { self.budget_bytes / 2 } else { 0 });
+        let charge = |lent: usize| (lent == 0 || lent + capacity <= limit).then_some(lent + capacity);
+        self.lent_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).ok()?;
+        let pooled = if ordinary { self.idle.lock().pop() } else { None };
+        Some(pooled.unwrap_or_else(|| BytesMut::with_capacity(capacity)))
+    }
+
+    fn take_back(&self, mut buffer: BytesMut, capacity: usize) {
+        self.lent_bytes.fetch_sub(capacity, Ordering::Relaxed);
+        buffer.clear();
+        if capacity == POOLED_BUFFER_BYTES && buffer.try_reclaim(capacity) {
+            let mut idle = self.idle.lock();
+            if idle.len() < MAX_POOLED_BUFFERS {
+                idle.push(buffer);
+            }
+        }
+    }
+}
+
+pub(super) struct Frames<'a> {
+    pool: &'a BufferPool,
+    buffer: BytesMut,
+    /// The capacity of `buffer` if it is lent, else 0.
+    lent_bytes: usize,
+    pub max_frame_bytes: usize,
+    /// The last read left more than a small buffer holds, so the next one gets a large buffer.
+    busy: bool,
+}
+
+/// Names the protocol that begins with these bytes, if they are not a size at all.
+fn foreign_protocol(prefix: [u8; SIZE_PREFIX_BYTES]) -> Option<&'static str> {
+    match &prefix {
+        [0x16, 0x03, ..] => Some(
+            "it began a TLS handshake on the plain Kafka port; use security.protocol=PLAINTEXT, or set ssl.keystore.location",
+        ),
+        b"PRI " => Some("it spoke HTTP/2 to the Kafka port; gRPC is on the --rpc port"),
+        b"GET " | b"POST" | b"PUT " | b"HEAD" | b"DELE" | b"OPTI" | b"PATC" | b"CONN" => {
+            Some("it spoke HTTP to the Kafka port; HTTP is on the --admin and --registry ports")
+        }
+        _ => None,
+    }
+}
+
+impl<'a> Frames<'a> {
+    pub fn new(pool: &'a BufferPool, max_frame_bytes: usize) -> Self {
+        Self { pool, buffer: BytesMut::new(), lent_bytes: 0, max_frame_bytes, busy: false }
+    }
+
+    /// The size of the frame at the front, prefix included, once the prefix is here.
+    fn front_size(&self) -> Result<Option<usize>, Closed> {
+        let Some(&prefix) = self.buffer.first_chunk() else { return Ok(None) };
+        let (size, limit) = (i32::from_be_bytes(prefix), self.max_frame_bytes);
+        match usize::try_from(size) {
+            Ok(size) if size <= limit => Ok(Some(SIZE_PREFIX_BYTES + size)),
+            _ => Err(Closed::Refused(foreign_protocol(prefix).map_or_else(
+                || format!("a request claims {size} bytes, and the limit is {limit} (socket.request.max.bytes)"),
+                String::from,
+            ))),
+        }
+    }
+
+    /// The next whole frame, without its size prefix.
+    pub fn next(&mut self) -> Result<Option<Bytes>, Closed> {
+        let Some(size) = self.front_size()?.filter(|&size| size <= self.buffer.len()) else { return Ok(None) };
+        self.buffer.advance(SIZE_PREFIX_BYTES);
+        Ok(Some(self.buffer.split_to(size - SIZE_PREFIX_BYTES).freeze()))
+    }
+
+    fn replace_buffer(&mut self, mut buffer: BytesMut, lent_bytes: usize) {
+        buffer.extend_from_slice(&self.buffer);
+        let old = std::mem::replace(&mut self.buffer, buffer);
+        if self.lent_bytes > 0 {
+            self.pool.take_back(old, self.lent_bytes);
+        }
+        self.lent_bytes = lent_bytes;
+    }
+
+    fn borrow(&mut self, capacity: usize) -> Result<(), Closed> {
+        let buffer = self.pool.lend(capacity).ok_or_else(|| {
+            let budget = self.pool.budget_bytes;
+            Closed::Refused(format!("unfinished requests already hold {budget} bytes (queued.max.request.bytes)"))
+        })?;
+        self.replace_buffer(buffer, capacity);
+        Ok(())
+    }
+
+    /// Makes room for the next read, and says how much it should take at most.
+    fn make_room(&mut self) -> Result<usize, Closed> {
+        let (held, frame) = (self.buffer.len(), self.front_size()?.unwrap_or(0));
+        let wanted = if frame > READ_AHEAD_BYTES { frame + PEEK_BYTES } else { READ_AHEAD_BYTES };
+        if self.lent_bytes == 0 {
+            if !self.busy {
+                self.buffer.reserve(SMALL_BUFFER_BYTES - held);
+                return Ok(SMALL_BUFFER_BYTES - held);
+            }
+            self.borrow(POOLED_BUFFER_BYTES)?;
+        } else if held == self.lent_bytes {
+            self.borrow(wanted.min(held * 4))?;
+        }
+        let room = wanted.min(self.lent_bytes) - held;
+        // Starting from the front each time keeps the same few pages in the processor's cache.
+        let reclaim = if held <= PEEK_BYTES { self.lent_bytes - held } else { room };
+        if !self.buffer.try_reclaim(reclaim) && self.buffer.capacity() - held < room {
+            self.borrow(self.lent_bytes)?;
+        }
+        Ok(room)
+    }
+
+    /// Reads once. It can be cancelled without losing bytes.
+    pub async fn fill(&mut self, stream: &mut Stream) -> Result<(), Closed> {
+        // A large buffer is held only while there is something in it, so a quiet connection costs little.
+        loop {
+            let room = self.make_room()?;
+            let borrowed_for_nothing = self.lent_bytes > 0 && self.buffer.is_empty();
+            let mut target = (&mut self.buffer).limit(room);
+            let reading = stream.read(&mut target);
+            let count = if borrowed_for_nothing { reading.now_or_never() } else { Some(reading.await) };
+            match count.transpose()? {
+                Some(0) => return Err(Closed::ByClient),
+                Some(_) => break,
+                None => self.replace_buffer(BytesMut::new(), 0),
+            }
+            self.busy &= stream.wait_for_bytes().await?;
+        }
+        self.busy = self.buffer.len() >= SMALL_BUFFER_BYTES;
+        Ok(())
+    }
+}
+
+impl Drop for Frames<'_> {
+    fn drop(&mut self) {
+        self.buffer.clear();
+        self.replace_buffer(BytesMut::new(), 0);
+    }
+}

@@ -1,0 +1,234 @@
+//! One client connection.
+//!
+//! Requests are applied in arrival order and answered in that order, all on one task. Only produce requests overlap:
+//! the next is applied while earlier replies wait for the disk. Any other request first waits for those replies, so it
+//! sees what it would see on Kafka, which takes one request at a time.
+
+mod frames;
+mod login;
+mod output;
+mod stream;
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use kafka_protocol::messages::ApiKey;
+use lowmark_cluster::BrokerId;
+use lowmark_proto::guard::{WireError, decode_header};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+
+pub(crate) use frames::BufferPool;
+use frames::Frames;
+pub(crate) use login::Login;
+use output::Output;
+pub(crate) use output::Reply;
+use stream::Stream;
+
+use crate::api::{self, Answer};
+use crate::door::Door;
+
+/// Produce replies that may wait for the disk on one connection before it stops reading.
+const MAX_WAITING_REPLIES: usize = 1024;
+
+/// Why a connection ends.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Closed {
+    #[error("the client left")]
+    ByClient,
+    #[error("a fault rule closed it")]
+    ByRule,
+    #[error("it was idle for connections.max.idle.ms")]
+    Idle,
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("malformed request: {0}")]
+    Malformed(#[from] WireError),
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// What handlers know about their connection.
+pub(crate) struct Session {
+    /// The broker that the client connected to.
+    pub broker: BrokerId,
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    /// Of the latest request; kept so that each request need not allocate it.
+    pub client_id: Arc<str>,
+    pub login: Login,
+}
+
+/// When bytes last moved, in milliseconds since the connection began.
+struct Activity {
+    began: Instant,
+    last_ms: AtomicU64,
+}
+
+impl Activity {
+    fn touch(&self) {
+        self.last_ms.store(self.began.elapsed().as_millis() as u64, Ordering::Relaxed);
+    }
+
+    async fn idle_for(&self, limit_ms: i64) {
+        let Ok(limit_ms) = u64::try_from(limit_ms) else { return std::future::pending().await };
+        loop {
+            let due = Duration::from_millis(self.last_ms.load(Ordering::Relaxed) + limit_ms);
+            match due.checked_sub(self.began.elapsed()) {
+                Some(remaining) => tokio::time::sleep(remaining).await,
+                None => return,
+            }
+        }
+    }
+}
+
+struct Connection<'a> {
+    door: &'a Arc<Door>,
+    session: Session,
+    stream: Stream,
+    frames: Frames<'a>,
+    output: Output,
+    waiting: VecDeque<BoxFuture<'static, Result<Reply, Closed>>>,
+    activity: &'a Activity,
+}
+
+pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, broker: BrokerId) {
+    let activity = Activity { began: Instant::now(), last_ms: AtomicU64::new(0) };
+    let config = door.cluster.config();
+    let run = async {
+        let login = Login::new(&door.security);
+        let max_frame_bytes = login.max_frame_bytes(config.max_request_bytes);
+        let session = Session { broker, local: socket.local_addr()?, peer, client_id: Arc::default(), login };
+        let mut connection = Connection {
+            door: &door,
+            session,
+            stream: Stream::accept(socket, &door.security).await?,
+            frames: Frames::new(&door.buffers, max_frame_bytes),
+            output: Output::default(),
+            waiting: VecDeque::new(),
+            activity: &activity,
+        };
+        let outcome = connection.run().await;
+        // The requests before the last were sound, and are owed their replies.
+        if !matches!(outcome, Err(Closed::Io(_))) {
+            let _ = connection.send_all().await;
+        }
+        outcome
+    };
+    let closed = tokio::select! {
+        biased;
+        Err(closed) = run => closed,
+        () = activity.idle_for(config.int("connections.max.idle.ms")) => Closed::Idle,
+    };
+    match closed {
+        Closed::Malformed(_) | Closed::Refused(_) => tracing::warn!("closed the connection from {peer}: {closed}"),
+        _ => tracing::debug!("the connection from {peer} ended: {closed}"),
+    }
+}
+
+impl Connection<'_> {
+    async fn run(&mut self) -> Result<std::convert::Infallible, Closed> {
+        loop {
+            while let Some(frame) = self.frames.next()? {
+                match self.session.login {
+                    Login::Admitted => self.take_request(frame).await?,
+                    _ => Box::pin(self.take_login_step(frame)).await?,
+                }
+                // A client that pipelines without pause must not starve the other connections of this worker.
+                tokio::task::coop::consume_budget().await;
+            }
+            self.collect_ready()?;
+            self.flush().await?;
+            let (frames, stream) = (&mut self.frames, &mut self.stream);
+            match self.waiting.front_mut() {
+                None => frames.fill(stream).await?,
+                Some(first) => tokio::select! {
+                    biased;
+                    reply = first => self.first_is_ready(reply)?,
+                    filled = frames.fill(stream) => filled?,
+                },
+            }
+            self.activity.touch();
+        }
+    }
+
+    async fn take_login_step(&mut self, frame: Bytes) -> Result<(), Closed> {
+        match self.session.login.answer_bare_token(&frame)? {
+            Some(reply) => self.output.push(reply),
+            None => self.take_request(frame).await?,
+        }
+        self.frames.max_frame_bytes = self.session.login.max_frame_bytes(self.door.cluster.config().max_request_bytes);
+        self.session.login.check()
+    }
+
+    async fn take_request(&mut self, mut frame: Bytes) -> Result<(), Closed> {
+        let (key, header) = decode_header(&mut frame)?;
+        self.session.login.admit(key)?;
+        // A rule may park even a produce request, and must not park the replies before it.
+        if key != ApiKey::Produce || self.door.cluster.hooks_armed() {
+            self.send_all().await?;
+        }
+        let answering = api::dispatch(self.door, &mut self.session, key, header, frame);
+        let answer = if key == ApiKey::Fetch {
+            // A long poll changes nothing, so it can be dropped when its client goes.
+            tokio::select! {
+                biased;
+                answer = answering => answer?,
+                () = self.stream.hung_up() => return Err(Closed::ByClient),
+            }
+        } else {
+            answering.await?
+        };
+        match answer {
+            Answer::Now(reply) if self.waiting.is_empty() => self.output.push(reply),
+            Answer::Now(reply) => self.waiting.push_back(Box::pin(std::future::ready(Ok(reply)))),
+            Answer::Later(reply) => self.waiting.push_back(reply),
+        }
+        if self.waiting.len() >= MAX_WAITING_REPLIES || self.door.cluster.hooks_armed() {
+            self.send_all().await?;
+        } else if self.output.is_due() {
+            self.flush().await?;
+        }
+        Ok(())
+    }
+
+    fn first_is_ready(&mut self, reply: Result<Reply, Closed>) -> Result<(), Closed> {
+        self.waiting.pop_front();
+        // No later reply may go out in place of one that was lost.
+        self.output.push(reply.inspect_err(|_| self.waiting.clear())?);
+        Ok(())
+    }
+
+    fn collect_ready(&mut self) -> Result<(), Closed> {
+        while let Some(reply) = self.waiting.front_mut().and_then(|first| first.now_or_never()) {
+            self.first_is_ready(reply)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for every outstanding reply, sending each as soon as it is ready.
+    async fn send_all(&mut self) -> Result<(), Closed> {
+        loop {
+            self.collect_ready()?;
+            self.flush().await?;
+            let Some(first) = self.waiting.front_mut() else { return Ok(()) };
+            let reply = first.await;
+            self.first_is_ready(reply)?;
+        }
+    }
+
+    async fn flush(&mut self) -> Result<(), Closed> {
+        let throttle = self.output.send(&mut self.stream).await?;
+        if !throttle.is_zero() {
+            tokio::time::sleep(throttle).await;
+        }
+        Ok(())
+    }
+}

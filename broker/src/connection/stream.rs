@@ -1,0 +1,92 @@
+//! The socket under a connection, plain or TLS.
+
+use std::io;
+
+use bytes::BufMut;
+use lowmark_cluster::Extent;
+use lowmark_proto::security::Security;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::Closed;
+
+pub(super) enum Stream {
+    Plain(TcpStream),
+    Tls(Box<tokio_rustls::server::TlsStream<TcpStream>>),
+}
+
+impl Stream {
+    pub async fn accept(socket: TcpStream, security: &Security) -> Result<Self, Closed> {
+        socket.set_nodelay(true)?;
+        let Some(acceptor) = security.tls_acceptor() else { return Ok(Self::Plain(socket)) };
+        match Box::pin(acceptor.accept(socket)).await {
+            Ok(stream) => Ok(Self::Tls(Box::new(stream))),
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Err(Closed::ByClient),
+            Err(error) => Err(Closed::Refused(format!("the TLS handshake failed: {error}"))),
+        }
+    }
+
+    pub async fn read(&mut self, buffer: &mut impl BufMut) -> io::Result<usize> {
+        match self {
+            Self::Plain(socket) => socket.read_buf(buffer).await,
+            Self::Tls(stream) => stream.read_buf(buffer).await,
+        }
+    }
+
+    /// Waits until a read may find bytes. False if there is no telling, as under TLS, which has a buffer of its own.
+    pub async fn wait_for_bytes(&self) -> io::Result<bool> {
+        match self {
+            Self::Plain(socket) => socket.readable().await.map(|()| true),
+            Self::Tls(_) => Ok(false),
+        }
+    }
+
+    /// Ends if the client closes without sending anything more.
+    pub async fn hung_up(&self) {
+        let socket = match self {
+            Self::Plain(socket) => socket,
+            Self::Tls(stream) => stream.get_ref().0,
+        };
+        if socket.peek(&mut [0]).await.is_ok_and(|count| count > 0) {
+            std::future::pending().await
+        }
+    }
+
+    pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Plain(socket) => socket.write_all(bytes).await,
+            Self::Tls(stream) => {
+                stream.write_all(bytes).await?;
+                stream.flush().await
+            }
+        }
+    }
+
+    /// Sends `head` and then the extent straight from the page cache. False, with nothing sent, where that cannot be done.
+    #[cfg(target_os = "linux")]
+    pub async fn send_file(&mut self, mut head: &[u8], extent: &Extent) -> io::Result<bool> {
+        use rustix::net::SendFlags;
+        use tokio::io::Interest;
+
+        let Self::Plain(socket) = &*self else { return Ok(false) };
+        let Some(file) = extent.os_file().map_err(io::Error::other)? else { return Ok(false) };
+        while !head.is_empty() {
+            let send = || Ok(rustix::net::send(socket, head, SendFlags::MORE | SendFlags::NOSIGNAL)?);
+            head = &head[socket.async_io(Interest::WRITABLE, send).await?..];
+        }
+        let (mut position, end) = (extent.position(), extent.position() + extent.size_bytes() as u64);
+        while position < end {
+            let count = (end - position) as usize;
+            let send = || Ok(rustix::fs::sendfile(socket, &*file, Some(&mut position), count)?);
+            if socket.async_io(Interest::WRITABLE, send).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "a segment file is shorter than its log"));
+            }
+        }
+        Ok(true)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub async fn send_file(&mut self, _head: &[u8], _extent: &Extent) -> io::Result<bool> {
+        Ok(false)
+    }
+}

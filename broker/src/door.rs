@@ -1,0 +1,143 @@
+//! The Kafka door as a whole: what its connections share.
+
+use std::io;
+use std::net::SocketAddr;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use kafka_protocol::protocol::StrBytes;
+use lowmark_cluster::{BrokerId, Cluster};
+use lowmark_proto::security::Security;
+
+use crate::Port;
+use crate::api::{CapError, Versions};
+use crate::connection::BufferPool;
+use crate::group::Groups;
+use crate::listener::Node;
+use crate::transaction::TransactionCoordinator;
+
+/// The address that clients are told to use.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Advertise {
+    pub host: String,
+    /// Of broker 0; each further broker takes the next port. `None`: the ports that we listen on.
+    pub port: Option<u16>,
+}
+
+impl FromStr for Advertise {
+    type Err = String;
+
+    /// `HOST`, `HOST:PORT`, `IPV6` or `[IPV6]:PORT`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => {
+                let port = port.parse().ok().filter(|&port| port != 0);
+                (
+                    host,
+                    Some(port.ok_or_else(|| format!("{text:?} is not HOST or HOST:PORT with a port from 1 to 65535"))?),
+                )
+            }
+            _ => (text, None),
+        };
+        let host = host.trim_start_matches('[').trim_end_matches(']');
+        let allowed = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
+        if host.is_empty() || host.len() > 253 || !host.chars().all(allowed) {
+            return Err(format!("{text:?} does not begin with a host name or an IP address"));
+        }
+        Ok(Self { host: host.into(), port })
+    }
+}
+
+pub struct DoorOptions {
+    /// One for each broker, in order of id.
+    pub ports: Vec<Arc<Port>>,
+    pub advertise: Option<Advertise>,
+    pub security: Security,
+}
+
+/// Cheap to clone.
+#[derive(Clone)]
+pub struct KafkaDoor(pub(crate) Arc<Door>);
+
+pub(crate) struct Door {
+    pub cluster: Cluster,
+    pub security: Security,
+    pub versions: Versions,
+    pub nodes: Vec<Node>,
+    pub buffers: BufferPool,
+    pub groups: Groups,
+    pub transactions: TransactionCoordinator,
+    advertise: Option<Advertise>,
+}
+
+impl KafkaDoor {
+    /// Does no I/O; [`Self::listen`] opens it.
+    pub fn new(cluster: Cluster, options: DoorOptions) -> Result<Self, CapError> {
+        let config = cluster.config();
+        Ok(Self(Arc::new(Door {
+            versions: Versions::capped(&config.max_versions)?,
+            security: options.security,
+            nodes: options.ports.into_iter().map(Node::new).collect(),
+            buffers: BufferPool::new(usize::try_from(config.int("queued.max.request.bytes")).unwrap_or(usize::MAX)),
+            groups: Groups::start(&cluster),
+            transactions: TransactionCoordinator::default(),
+            advertise: options.advertise,
+            cluster,
+        })))
+    }
+
+    /// Starts accepting on every broker's port, until the cluster shuts down.
+    pub async fn listen(&self) -> io::Result<()> {
+        for (broker, node) in (0..).zip(&self.0.nodes) {
+            node.open(&self.0, broker).await?;
+        }
+        // Open transactions must time out even if no producer returns. A failure is logged, and the next use tries again.
+        let _ = self.0.existing_transactions().await;
+        Ok(())
+    }
+
+    /// Closes every connection and stops accepting; the ports stay bound.
+    pub async fn close(&self) {
+        for node in &self.0.nodes {
+            node.close().await;
+        }
+    }
+
+    /// Closes every connection, resets the cluster and the coordinators, and starts every broker.
+    pub async fn reset(&self) -> Result<(), crate::ToggleError> {
+        self.close().await;
+        let outcome = self.0.cluster.reset().await;
+        self.listen().await?;
+        Ok(outcome?)
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        &self.0.cluster
+    }
+
+    pub fn groups(&self) -> &Groups {
+        &self.0.groups
+    }
+
+    /// Where each broker listens, in order of id.
+    pub fn addresses(&self) -> Vec<SocketAddr> {
+        self.0.nodes.iter().map(|node| node.port.address()).collect()
+    }
+
+    pub fn open_connections(&self) -> usize {
+        self.0.nodes.iter().map(Node::open_connections).sum()
+    }
+}
+
+impl Door {
+    /// Where a client that reached us at `local` should look for `broker`.
+    pub fn endpoint(&self, broker: BrokerId, local: SocketAddr) -> (StrBytes, i32) {
+        let listening = self.nodes[broker as usize].port.address().port();
+        match &self.advertise {
+            Some(Advertise { host, port }) => {
+                (host.clone().into(), port.map_or(listening.into(), |first| i32::from(first) + broker))
+            }
+            None => (local.ip().to_canonical().to_string().into(), listening.into()),
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! One broker's listener, and stopping and starting it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lowmark_cluster::{AdminError, BrokerId};
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::door::Door;
+use crate::{KafkaDoor, Port, connection};
+
+/// How long accepting rests after a failure such as running out of file descriptors, which would otherwise spin.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+/// Why a broker could not be stopped, started or reset.
+#[derive(Debug, thiserror::Error)]
+pub enum ToggleError {
+    #[error(transparent)]
+    Cluster(#[from] AdminError),
+    #[error("the broker's port cannot be opened again: {0}")]
+    Listen(#[from] io::Error),
+}
+
+pub(crate) struct Node {
+    pub port: Arc<Port>,
+    /// Ends the accept loop and every connection. `None` while the broker is stopped.
+    running: Mutex<Option<CancellationToken>>,
+    accepting: TaskTracker,
+    connections: TaskTracker,
+}
+
+impl Node {
+    pub fn new(port: Arc<Port>) -> Self {
+        let (accepting, connections) = (TaskTracker::new(), TaskTracker::new());
+        // A closed tracker still takes tasks; closing only lets `wait` end when it is empty.
+        accepting.close();
+        connections.close();
+        Self { port, running: Mutex::default(), accepting, connections }
+    }
+
+    pub async fn open(&self, door: &Arc<Door>, broker: BrokerId) -> io::Result<()> {
+        let mut running = self.running.lock().await;
+        if running.is_none() {
+            let listener = self.port.listener()?;
+            let stop = running.insert(door.cluster.shutdown_token());
+            let accepting = accept(listener, door.clone(), broker, stop.clone());
+            self.accepting.spawn(stop.clone().run_until_cancelled_owned(accepting));
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        self.close_then(|| {}).await;
+    }
+
+    async fn close_then(&self, closed: impl FnOnce()) {
+        let mut running = self.running.lock().await;
+        if let Some(stop) = running.take() {
+            stop.cancel();
+            self.accepting.wait().await;
+            self.connections.wait().await;
+            closed();
+        }
+    }
+
+    pub fn open_connections(&self) -> usize {
+        self.connections.len()
+    }
+}
+
+async fn accept(listener: TcpListener, door: Arc<Door>, broker: BrokerId, stop: CancellationToken) {
+    let mut failing = false;
+    loop {
+        match listener.accept().await {
+            Ok((socket, peer)) => {
+                failing = false;
+                let open: usize = door.nodes.iter().map(Node::open_connections).sum();
+                if open as i64 >= door.cluster.config().int("max.connections") {
+                    tracing::warn!("refused a connection from {peer}: max.connections is reached");
+                    continue;
+                }
+                let serving = connection::serve(socket, peer, door.clone(), broker);
+                door.nodes[broker as usize].connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
+            }
+            Err(error) => {
+                if !std::mem::replace(&mut failing, true) {
+                    tracing::warn!("cannot accept Kafka connections for now: {error}");
+                }
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+impl KafkaDoor {
+    /// Closes the broker's connections and refuses new ones; its partitions and the coordinator move to a live broker.
+    pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
+        self.0.cluster.set_broker_up(broker, false).await?;
+        let node = &self.0.nodes[broker as usize];
+        node.close_then(|| node.port.refuse_connections()).await;
+        Ok(())
+    }
+
+    pub async fn start_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
+        self.0.cluster.check_broker(broker)?;
+        self.0.nodes[broker as usize].open(&self.0, broker).await?;
+        Ok(self.0.cluster.set_broker_up(broker, true).await?)
+    }
+}

@@ -1,0 +1,59 @@
+//! A TCP port that stays ours while nobody listens on it, so that a restart cannot lose it to another process.
+
+use std::io;
+use std::net::SocketAddr;
+
+use parking_lot::Mutex;
+use socket2::{Domain, Socket, Type};
+
+/// Connections that may wait to be accepted. The kernel lowers it to its own limit.
+const BACKLOG: i32 = 4096;
+
+#[derive(Debug)]
+pub struct Port {
+    address: SocketAddr,
+    socket: Mutex<Option<Socket>>,
+}
+
+fn bound_socket(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_reuse_address(true)?;
+    socket.set_nonblocking(true)?;
+    socket.bind(&address.into())?;
+    Ok(socket)
+}
+
+impl Port {
+    /// Binds and listens: from here on a client's connection waits rather than fails.
+    pub fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = bound_socket(address)?;
+        socket.listen(BACKLOG)?;
+        let address = socket.local_addr()?.as_socket().unwrap_or(address);
+        Ok(Self { address, socket: Mutex::new(Some(socket)) })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// A listener for the current runtime. Dropping it leaves the port listening.
+    pub fn listener(&self) -> io::Result<tokio::net::TcpListener> {
+        let mut held = self.socket.lock();
+        let socket = match held.take() {
+            Some(socket) => held.insert(socket),
+            None => held.insert(bound_socket(self.address)?),
+        };
+        socket.listen(BACKLOG)?;
+        tokio::net::TcpListener::from_std(socket.try_clone()?.into())
+    }
+
+    /// Refuses connections until the next [`Self::listener`]. Every listener must have been dropped.
+    pub(crate) fn refuse_connections(&self) {
+        let mut held = self.socket.lock();
+        // A forked child holds a copy until it execs, so closing ours alone may not stop the listening.
+        if let Some(socket) = held.take() {
+            let _ = socket.shutdown(std::net::Shutdown::Both);
+        }
+        *held = bound_socket(self.address).ok();
+    }
+}

@@ -1,0 +1,330 @@
+//! Finding, creating, changing and deleting topics. Each change is on disk before anyone can see it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use lowmark_storage::Log;
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use crate::config::{BrokerConfig, ConfigError, DynamicOverrides, Overrides, TopicConfig};
+use crate::partition::PartitionParts;
+use crate::store::{ClusterFile, TopicFile};
+use crate::topic::{check_assignment, default_replicas, names_collide};
+use crate::{AdminError, BrokerId, Cluster, NewTopic, OpenError, Partition, PartitionError, Topic};
+use crate::{check_topic_name, is_internal_topic};
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    by_name: BTreeMap<Arc<str>, Arc<Topic>>,
+    by_id: HashMap<Uuid, Arc<Topic>>,
+    partition_count: usize,
+}
+
+impl Catalog {
+    fn remove(&mut self, name: &str) {
+        if let Some(topic) = self.by_name.remove(name) {
+            self.by_id.remove(&topic.id);
+            self.partition_count -= topic.partitions.len();
+        }
+    }
+
+    fn insert(&mut self, topic: Arc<Topic>) {
+        self.remove(&topic.name);
+        self.partition_count += topic.partitions.len();
+        self.by_id.insert(topic.id, topic.clone());
+        self.by_name.insert(topic.name.clone(), topic);
+    }
+}
+
+/// A [`NewTopic`] that passed every check, with its defaults filled in.
+pub struct CheckedTopic {
+    pub replicas: Vec<Vec<BrokerId>>,
+    pub config: Arc<TopicConfig>,
+}
+
+impl Cluster {
+    pub fn topic(&self, name: &str) -> Option<Arc<Topic>> {
+        self.0.catalog.read().by_name.get(name).cloned()
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<Arc<Topic>> {
+        self.0.catalog.read().by_id.get(&id).cloned()
+    }
+
+    /// In order of name.
+    pub fn topics(&self) -> Vec<Arc<Topic>> {
+        self.0.catalog.read().by_name.values().cloned().collect()
+    }
+
+    pub fn partition(&self, topic: &str, index: i32) -> Result<Arc<Partition>, PartitionError> {
+        let catalog = self.0.catalog.read();
+        catalog.by_name.get(topic).and_then(|topic| topic.partition(index)).cloned().ok_or(PartitionError::Unknown)
+    }
+
+    pub(crate) fn partitions(&self) -> Vec<Arc<Partition>> {
+        self.0.catalog.read().by_name.values().flat_map(|topic| topic.partitions.iter().cloned()).collect()
+    }
+
+    /// Wakes when a topic is created, changed or deleted.
+    pub fn watch_topics(&self) -> watch::Receiver<()> {
+        self.0.topic_changes.subscribe()
+    }
+
+    fn publish(&self, topic: Topic) -> Arc<Topic> {
+        let topic = Arc::new(topic);
+        self.0.catalog.write().insert(topic.clone());
+        self.0.topic_changes.send_replace(());
+        topic
+    }
+
+    fn existing(&self, name: &str) -> Result<Arc<Topic>, AdminError> {
+        self.topic(name).ok_or_else(|| AdminError::UnknownTopic(name.into()))
+    }
+
+    /// A follower's logs mirror the leader's, so it applies no retention of its own.
+    fn resolve_config(
+        &self,
+        name: &str,
+        broker: &BrokerConfig,
+        own: Overrides,
+    ) -> Result<Arc<TopicConfig>, ConfigError> {
+        let mut config = TopicConfig::resolve(broker, own)?;
+        if self.is_follower() && !is_internal_topic(name) {
+            (config.log.retention_ms, config.log.retention_bytes) = (None, None);
+        }
+        Ok(Arc::new(config))
+    }
+
+    fn check_room(&self, requested: usize) -> Result<(), AdminError> {
+        let limit = self.config().int("max.partitions") as usize;
+        if self.0.catalog.read().partition_count.saturating_add(requested) > limit {
+            return Err(AdminError::TooManyPartitions { requested, limit });
+        }
+        Ok(())
+    }
+
+    /// Fails unless clients may change topics here.
+    pub fn admit_client_change(&self) -> Result<(), AdminError> {
+        if self.is_follower() { Err(PartitionError::ReadOnly.into()) } else { Ok(()) }
+    }
+
+    /// Everything that [`Self::create_topic`] checks, without creating anything.
+    pub fn check_new_topic(&self, new: &NewTopic) -> Result<CheckedTopic, AdminError> {
+        check_topic_name(&new.name)?;
+        self.check_name_is_free(&new.name)?;
+        let (broker, brokers) = (self.config(), self.broker_count());
+        let config = self.resolve_config(&new.name, &broker, new.configs.clone())?;
+        if let Some(assignment) = &new.assignment {
+            let first = assignment.first().ok_or_else(|| AdminError::InvalidAssignment("No partitions.".into()))?;
+            self.check_room(assignment.len())?;
+            check_assignment(assignment, first.len(), brokers)?;
+            return Ok(CheckedTopic { replicas: assignment.clone(), config });
+        }
+        let factor = new.replication_factor.map_or_else(|| broker.int("default.replication.factor"), i64::from);
+        let count = new.partitions.map_or_else(|| broker.int("num.partitions"), i64::from);
+        if factor < 1 {
+            let cause = "Replication factor must be larger than 0, or -1 to use the default value.";
+            return Err(AdminError::InvalidReplicationFactor(cause.into()));
+        }
+        if count < 1 {
+            let cause = "Number of partitions was set to an invalid non-positive value.";
+            return Err(AdminError::InvalidPartitions(cause.into()));
+        }
+        if factor as usize > brokers {
+            return Err(AdminError::InvalidReplicationFactor(format!(
+                "The target replication factor of {factor} cannot be reached because only {brokers} broker(s) are \
+                 registered; start lowmark with --brokers {factor}."
+            )));
+        }
+        self.check_room(count as usize)?;
+        let replicas = (0..count as usize).map(|index| default_replicas(index, factor as usize, brokers)).collect();
+        Ok(CheckedTopic { replicas, config })
+    }
+
+    fn check_name_is_free(&self, name: &str) -> Result<(), AdminError> {
+        let catalog = self.0.catalog.read();
+        if catalog.by_name.contains_key(name) {
+            return Err(AdminError::TopicExists(name.into()));
+        }
+        let mut others = catalog.by_name.keys().take_while(|_| name.contains(['.', '_']));
+        match others.find(|other| names_collide(name, other)) {
+            Some(other) => Err(AdminError::InvalidName {
+                name: name.into(),
+                cause: format!("it collides with existing topic: {other}"),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives `topic` more partitions, which touch the disk only when first written.
+    fn add_partitions(&self, topic: &mut Topic, replicas: Vec<Vec<BrokerId>>) -> Result<(), PartitionError> {
+        for replicas in replicas {
+            let index = topic.partitions.len() as i32;
+            let folder = self.0.store.partition_folder(&topic.name, topic.id, index);
+            let log = Log::create(self.0.services.disk.clone(), folder, topic.config.log.clone());
+            let (name, config) = (topic.name.clone(), topic.config.clone());
+            let parts = PartitionParts { topic: name, index, replicas, log, config, epoch: 0 };
+            topic.partitions.push(Partition::start(parts, |broker| self.is_up(broker), &self.0.services)?);
+        }
+        Ok(())
+    }
+
+    /// Recovers a stored topic. As in Kafka, a restart begins a new leader epoch.
+    pub(crate) fn open_topic(&self, file: TopicFile, cluster: &ClusterFile) -> Result<(), OpenError> {
+        let (services, brokers) = (&self.0.services, self.broker_count());
+        let config = self.resolve_config(&file.name, &self.config(), file.configs)?;
+        let mut topic = Topic { name: file.name.into(), id: file.id, partitions: Vec::new(), config };
+        for (index, mut replicas) in (0..).zip(file.replicas) {
+            if replicas.iter().any(|&broker| broker as usize >= brokers) {
+                replicas = default_replicas(index as usize, replicas.len().min(brokers), brokers);
+            }
+            let folder = self.0.store.partition_folder(&topic.name, topic.id, index);
+            let log = Log::open(services.disk.clone(), folder, topic.config.log.clone(), services.clock.now())?;
+            let epoch = match log.latest_epoch() {
+                latest if services.follower => latest.unwrap_or(0),
+                latest => latest.map_or(0, |epoch| epoch + 1).max(cluster.leader_epoch_floor),
+            };
+            let (name, config) = (topic.name.clone(), topic.config.clone());
+            let parts = PartitionParts { topic: name, index, replicas, log, config, epoch };
+            topic.partitions.push(Partition::start(parts, |_| true, services)?);
+        }
+        self.publish(topic);
+        Ok(())
+    }
+
+    pub(crate) fn create_topic_locked(&self, new: &NewTopic) -> Result<Arc<Topic>, AdminError> {
+        let CheckedTopic { replicas, config } = self.check_new_topic(new)?;
+        let id = new.id.unwrap_or_else(Uuid::new_v4);
+        let mut topic = Topic { name: new.name.as_str().into(), id, partitions: Vec::new(), config };
+        self.add_partitions(&mut topic, replicas)?;
+        self.0.store.create_topic(&topic.to_file())?;
+        Ok(self.publish(topic))
+    }
+
+    pub async fn create_topic(&self, new: NewTopic) -> Result<Arc<Topic>, AdminError> {
+        self.amend(move |cluster, _| cluster.create_topic_locked(&new)).await
+    }
+
+    /// The topic of that name, created if it is absent.
+    pub async fn ensure_topic(&self, new: NewTopic) -> Result<Arc<Topic>, AdminError> {
+        self.amend(move |cluster, _| cluster.topic(&new.name).map_or_else(|| cluster.create_topic_locked(&new), Ok))
+            .await
+    }
+
+    /// Raises the partition count to `total`. `assignment` has the replicas of the new partitions.
+    pub async fn create_partitions(
+        &self,
+        name: String,
+        total: i32,
+        assignment: Option<Vec<Vec<BrokerId>>>,
+        validate_only: bool,
+    ) -> Result<(), AdminError> {
+        self.amend(move |cluster, _| {
+            let old = cluster.existing(&name)?;
+            let (current, factor, brokers) =
+                (old.partitions.len(), old.partitions[0].replicas().len(), cluster.broker_count());
+            let Some(added) =
+                usize::try_from(total).ok().and_then(|total| total.checked_sub(current)).filter(|&n| n > 0)
+            else {
+                return Err(AdminError::InvalidPartitions(format!(
+                    "The topic {name} currently has {current} partition(s); {total} would not be an increase."
+                )));
+            };
+            cluster.check_room(added)?;
+            let spread = || (current..current + added).map(|index| default_replicas(index, factor, brokers)).collect();
+            let replicas: Vec<_> = assignment.unwrap_or_else(spread);
+            if replicas.len() != added {
+                return Err(AdminError::InvalidAssignment(format!(
+                    "Attempted to add {added} additional partition(s), but only {} assignment(s) were specified.",
+                    replicas.len()
+                )));
+            }
+            check_assignment(&replicas, factor, brokers)?;
+            if !validate_only {
+                let mut topic = Topic::clone(&old);
+                cluster.add_partitions(&mut topic, replicas)?;
+                cluster.0.store.save_topic(&topic.to_file())?;
+                cluster.publish(topic);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    fn reconfigure(&self, topic: Topic) {
+        topic.partitions.iter().for_each(|partition| partition.set_config(topic.config.clone()));
+        self.publish(topic);
+    }
+
+    /// Edits a topic's own configs. `edit` runs while no other change can, so it may read them first.
+    pub async fn alter_topic_configs(
+        &self,
+        name: String,
+        validate_only: bool,
+        edit: impl FnOnce(&mut Overrides) -> Result<(), AdminError> + Send + 'static,
+    ) -> Result<(), AdminError> {
+        self.amend(move |cluster, _| {
+            let old = cluster.existing(&name)?;
+            let mut overrides = old.config.overrides.clone();
+            edit(&mut overrides)?;
+            let topic =
+                Topic { config: cluster.resolve_config(&name, &cluster.config(), overrides)?, ..Topic::clone(&old) };
+            if !validate_only {
+                cluster.0.store.save_topic(&topic.to_file())?;
+                cluster.reconfigure(topic);
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Edits the dynamic broker configs, and with them the defaults of every topic.
+    pub async fn alter_broker_configs(
+        &self,
+        validate_only: bool,
+        edit: impl FnOnce(&mut DynamicOverrides) -> Result<(), AdminError> + Send + 'static,
+    ) -> Result<(), AdminError> {
+        self.amend(move |cluster, file| {
+            let mut dynamic = file.configs.clone();
+            edit(&mut dynamic)?;
+            let config =
+                BrokerConfig::resolve(cluster.config().settings().clone(), dynamic.clone(), cluster.0.environment)?;
+            let mut topics = Vec::new();
+            for old in cluster.topics() {
+                let config = cluster.resolve_config(&old.name, &config, old.config.overrides.clone())?;
+                topics.push(Topic { config, ..Topic::clone(&old) });
+            }
+            if !validate_only {
+                cluster.save(file, |file| file.configs = dynamic)?;
+                *cluster.0.config.write() = Arc::new(config);
+                topics.into_iter().for_each(|topic| cluster.reconfigure(topic));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    pub(crate) fn delete_topic_locked(&self, topic: &Topic) -> Result<(), AdminError> {
+        // Retiring comes first: a write must not find the folder gone and make it again.
+        topic.partitions.iter().for_each(Partition::retire);
+        let discarded = self.0.store.discard_topic(&topic.name, topic.id)?;
+        self.0.catalog.write().remove(&topic.name);
+        self.0.topic_changes.send_replace(());
+        let remove = move || {
+            if let Err(error) = std::fs::remove_dir_all(&discarded) {
+                tracing::warn!("{} stays until the next start: {error}", discarded.display());
+            }
+        };
+        self.0.services.tasks.spawn_blocking_on(remove, &self.0.services.runtime);
+        Ok(())
+    }
+
+    /// Deletes by id, so that a topic made again under the same name is never hit by mistake.
+    pub async fn delete_topic(&self, id: Uuid) -> Result<(), AdminError> {
+        self.amend(move |cluster, _| {
+            cluster.delete_topic_locked(&*cluster.topic_by_id(id).ok_or(PartitionError::Unknown)?)
+        })
+        .await
+    }
+}

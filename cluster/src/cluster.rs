@@ -1,0 +1,292 @@
+//! Opening, resetting and closing a cluster, and the state that belongs to no one topic.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use base64::Engine;
+use lowmark_storage::{FolderLock, Fsync, RealDisk, StorageError, lock_folder};
+use parking_lot::{Mutex, RwLock};
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use uuid::Uuid;
+
+use crate::catalog::Catalog;
+use crate::config::{BrokerConfig, DynamicOverrides, Environment, Settings};
+use crate::services::Services;
+use crate::store::{ClusterFile, Store};
+use crate::{AdminError, Bell, Clock, Hooks, Membership, NewTopic, OpenError, Partition, StoreError};
+
+/// Producer ids are reserved on disk this many at a time.
+const PRODUCER_ID_BLOCK: i64 = 1000;
+/// The clock can be advanced by a thousand years in all, which keeps every sum of times far from overflow.
+const MAX_CLOCK_ADVANCE_MS: i64 = 1000 * 365 * 24 * 3600 * 1000;
+/// Batches decompressed at once. Each may take [`lowmark_records::MAX_DECOMPRESSED_BYTES`].
+const MAX_PARALLEL_DECOMPRESSIONS: usize = 2;
+
+pub struct ClusterOptions {
+    pub data_dir: PathBuf,
+    /// The user chose the folder and keeps it, so `fsync` defaults to `always`.
+    pub durable: bool,
+    pub brokers: usize,
+    pub settings: Arc<Settings>,
+    /// Created at start, and after a reset, if absent.
+    pub topics: Vec<NewTopic>,
+    pub follower: bool,
+    pub max_open_files: usize,
+    pub hooks: Arc<dyn Hooks>,
+}
+
+/// A handle on the topics and logs of one data folder. Cheap to clone.
+#[derive(Clone)]
+pub struct Cluster(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub id: String,
+    pub environment: Environment,
+    pub config: RwLock<Arc<BrokerConfig>>,
+    pub catalog: RwLock<Catalog>,
+    pub topic_changes: watch::Sender<()>,
+    pub membership: watch::Sender<Membership>,
+    pub hooks: Arc<dyn Hooks>,
+    pub services: Arc<Services>,
+    pub store: Store,
+    /// Held for the whole of any change to topics, configs or leadership.
+    file: Mutex<ClusterFile>,
+    free_producer_ids: Mutex<Range<i64>>,
+    /// One retention or compaction run at a time, which bounds the cleaner's memory.
+    upkeep_turn: tokio::sync::Mutex<()>,
+    initial_topics: Vec<NewTopic>,
+    folder_lock: Mutex<Option<FolderLock>>,
+}
+
+fn fresh_cluster_file() -> ClusterFile {
+    ClusterFile {
+        cluster_id: base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(Uuid::new_v4()),
+        clock_advance_ms: 0,
+        producer_id_limit: PRODUCER_ID_BLOCK,
+        leader_epoch_floor: 0,
+        configs: DynamicOverrides::default(),
+    }
+}
+
+impl Cluster {
+    /// Locks and recovers the data folder. It blocks, and must be called within the runtime that is to run its tasks.
+    pub fn open(options: ClusterOptions) -> Result<Self, OpenError> {
+        let ClusterOptions { data_dir, settings, .. } = options;
+        let environment = Environment { brokers: options.brokers as i32, has_data_dir: options.durable };
+        let mut config = BrokerConfig::resolve(settings.clone(), DynamicOverrides::default(), environment)?;
+        std::fs::create_dir_all(&data_dir).map_err(StoreError::at(&data_dir))?;
+        let folder_lock = lock_folder(&data_dir)?;
+        let store = Store { root: data_dir, sync: config.fsync != Fsync::Never };
+        let mut free_producer_ids = 0..0;
+        let file = store.open(|| {
+            free_producer_ids = 0..PRODUCER_ID_BLOCK;
+            fresh_cluster_file()
+        })?;
+        if free_producer_ids.is_empty() {
+            config = BrokerConfig::resolve(settings, file.configs.clone(), environment)?;
+        }
+
+        let clock = Clock::new(file.clock_advance_ms);
+        let (upkeep, bell) = clock.alarm();
+        let services = Arc::new(Services {
+            clock,
+            disk: Arc::new(RealDisk::new(options.max_open_files)),
+            upkeep,
+            follower: options.follower,
+            processors: Arc::new(Semaphore::new(MAX_PARALLEL_DECOMPRESSIONS)),
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            shutdown: CancellationToken::new(),
+        });
+        let cluster = Self(Arc::new(Inner {
+            id: file.cluster_id.clone(),
+            environment,
+            config: RwLock::new(Arc::new(config)),
+            catalog: RwLock::default(),
+            topic_changes: watch::Sender::new(()),
+            membership: watch::Sender::new(Membership::all_up(options.brokers)),
+            hooks: options.hooks,
+            services,
+            store,
+            file: Mutex::new(file.clone()),
+            free_producer_ids: Mutex::new(free_producer_ids),
+            upkeep_turn: tokio::sync::Mutex::default(),
+            initial_topics: options.topics,
+            folder_lock: Mutex::new(Some(folder_lock)),
+        }));
+        for topic in cluster.0.store.topics()? {
+            cluster.open_topic(topic, &file)?;
+        }
+        cluster.create_initial_topics()?;
+        cluster.partitions().iter().for_each(Partition::refresh);
+        cluster.spawn(cluster.clone().keep_up(bell));
+        Ok(cluster)
+    }
+
+    fn create_initial_topics(&self) -> Result<(), AdminError> {
+        for new in self.0.initial_topics.iter().filter(|new| self.topic(&new.name).is_none()) {
+            self.create_topic_locked(new)?;
+        }
+        Ok(())
+    }
+
+    pub fn id(&self) -> &str {
+        &self.0.id
+    }
+
+    pub fn data_dir(&self) -> &Path {
+        &self.0.store.root
+    }
+
+    /// Whether the user chose the data folder, and expects it to be kept.
+    pub fn is_durable(&self) -> bool {
+        self.0.environment.has_data_dir
+    }
+
+    pub fn is_follower(&self) -> bool {
+        self.0.services.follower
+    }
+
+    pub fn config(&self) -> Arc<BrokerConfig> {
+        self.0.config.read().clone()
+    }
+
+    pub fn clock(&self) -> &Clock {
+        &self.0.services.clock
+    }
+
+    /// Runs `work` until it ends or the cluster shuts down.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.0.services.spawn(work);
+    }
+
+    /// Runs `work`, which keeps a processor busy, off the async workers.
+    pub async fn computing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        self.0.services.computing(work).await
+    }
+
+    /// Cancelled when the cluster shuts down.
+    pub fn shutdown_token(&self) -> CancellationToken {
+        self.0.services.shutdown.child_token()
+    }
+
+    /// Runs one change to topics, configs or leadership: alone, and to its end even if the caller stops waiting.
+    pub(crate) async fn amend<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Self, &mut ClusterFile) -> Result<T, AdminError> + Send + 'static,
+    ) -> Result<T, AdminError> {
+        let cluster = self.clone();
+        let run = move || change(&cluster, &mut cluster.0.file.lock());
+        // With nothing to sync, the change is quicker than starting a thread for it.
+        if self.0.store.sync { self.0.services.blocking(run).await } else { run() }
+    }
+
+    /// Edits the cluster file on disk first, so that a failed write changes nothing.
+    pub(crate) fn save(&self, file: &mut ClusterFile, edit: impl FnOnce(&mut ClusterFile)) -> Result<(), StoreError> {
+        let mut edited = file.clone();
+        edit(&mut edited);
+        self.0.store.save_cluster(&edited)?;
+        *file = edited;
+        Ok(())
+    }
+
+    /// An id that this data folder has never given out.
+    pub async fn new_producer_id(&self) -> Result<i64, AdminError> {
+        loop {
+            if let Some(id) = self.0.free_producer_ids.lock().next() {
+                return Ok(id);
+            }
+            self.amend(|cluster, file| {
+                let block = file.producer_id_limit..file.producer_id_limit + PRODUCER_ID_BLOCK;
+                cluster.save(file, |file| file.producer_id_limit = block.end)?;
+                *cluster.0.free_producer_ids.lock() = block;
+                Ok(())
+            })
+            .await?;
+        }
+    }
+
+    /// Moves the clock forward for good, and returns once everything that fell due has run.
+    pub async fn advance_clock(&self, ms: u64) -> Result<(), AdminError> {
+        self.amend(move |cluster, file| {
+            let total = file.clock_advance_ms.saturating_add_unsigned(ms);
+            if total > MAX_CLOCK_ADVANCE_MS {
+                let cause = format!("The clock can be advanced by at most {MAX_CLOCK_ADVANCE_MS} ms in all.");
+                return Err(AdminError::InvalidRequest(cause));
+            }
+            cluster.save(file, |file| file.clock_advance_ms = total)?;
+            cluster.clock().set_advance(total);
+            Ok(())
+        })
+        .await?;
+        self.clock().settle().await;
+        Ok(())
+    }
+
+    async fn keep_up(self, mut bell: Bell) {
+        loop {
+            bell.rung().await;
+            let _turn = self.0.upkeep_turn.lock().await;
+            for partition in self.partitions() {
+                match partition.upkeep_due_ms() {
+                    Some(due_ms) if due_ms <= self.clock().now_ms() => partition.run_upkeep().await,
+                    Some(due_ms) => self.0.services.upkeep.set(due_ms),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// Rolls the partition's segment and compacts it now.
+    pub async fn compact(&self, partition: Arc<Partition>) -> Result<(), AdminError> {
+        if !partition.config().log.compact {
+            let cause = format!("The cleanup.policy of {} lacks \"compact\".", partition.topic());
+            return Err(AdminError::InvalidRequest(cause));
+        }
+        let _turn = self.0.upkeep_turn.lock().await;
+        Ok(partition.compact_now().await?)
+    }
+
+    /// Deletes every topic and dynamic config, and puts the clock and the brokers back as at a first start. Producer
+    /// ids go on counting, since clients may still hold old ones.
+    pub async fn reset(&self) -> Result<(), AdminError> {
+        self.amend(|cluster, file| {
+            for topic in cluster.topics() {
+                cluster.delete_topic_locked(&topic)?;
+            }
+            let kept = (file.cluster_id.clone(), file.producer_id_limit);
+            cluster.save(file, |file| {
+                *file = ClusterFile { cluster_id: kept.0, producer_id_limit: kept.1, ..fresh_cluster_file() }
+            })?;
+            let settings = cluster.config().settings().clone();
+            let config = BrokerConfig::resolve(settings, file.configs.clone(), cluster.0.environment)?;
+            *cluster.0.config.write() = Arc::new(config);
+            cluster.clock().set_advance(0);
+            cluster.0.membership.send_replace(Membership::all_up(cluster.broker_count()));
+            cluster.create_initial_topics()
+        })
+        .await
+    }
+
+    /// Ends every task that [`Self::spawn`] started, and waits for disk work that is under way.
+    pub async fn stop(&self) {
+        let services = &self.0.services;
+        services.shutdown.cancel();
+        services.tasks.close();
+        services.tasks.wait().await;
+    }
+
+    /// After [`Self::stop`]: flushes and closes every log, and unlocks the folder. It blocks.
+    pub fn close(&self) -> Result<(), StorageError> {
+        let mut outcome = Ok(());
+        for partition in self.partitions() {
+            outcome = outcome.and(partition.close());
+        }
+        self.0.folder_lock.lock().take();
+        outcome
+    }
+}

@@ -1,0 +1,214 @@
+//! What can go wrong, with the Kafka error code for each. The journal speaks these codes for both doors.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+use lowmark_records::{BatchError, KafkaOffset};
+use lowmark_storage::{AppendError, OffsetOutOfRange, ReadError, StorageError, TruncateError};
+
+use crate::config::ConfigError;
+use crate::{BrokerId, Leader};
+
+/// Why a partition refused a read, an append or a truncation.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum PartitionError {
+    #[error("there is no such topic or partition")]
+    Unknown,
+    #[error("no topic has that id")]
+    UnknownTopicId,
+    #[error("this broker does not lead the partition")]
+    NotLeader(Leader),
+    #[error("the request's leader epoch is older than the partition's")]
+    FencedEpoch(Leader),
+    #[error("the request's leader epoch is newer than the partition's")]
+    UnknownEpoch,
+    #[error(transparent)]
+    OutOfRange(#[from] OffsetOutOfRange),
+    #[error(transparent)]
+    BadBatch(#[from] BatchError),
+    #[error(transparent)]
+    Append(AppendError),
+    #[error("the log ends at {end}, not at the expected offset {expected}")]
+    UnexpectedOffset { expected: KafkaOffset, end: KafkaOffset },
+    #[error("{in_sync} replicas are in sync, and min.insync.replicas is {required}")]
+    NotEnoughReplicas { in_sync: usize, required: usize },
+    #[error("the topic's cleanup.policy lacks \"delete\"")]
+    DeletionNotAllowed,
+    #[error("clients may not change an internal topic")]
+    InternalTopic,
+    #[error("this broker is a read-only follower; write to its leader")]
+    ReadOnly,
+    #[error("the high watermark did not reach the records in time")]
+    TimedOut,
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+    /// Put here by a fault rule.
+    #[error("injected fault: {0}")]
+    Injected(ResponseError),
+}
+
+impl PartitionError {
+    pub fn code(&self) -> ResponseError {
+        match self {
+            Self::Unknown => ResponseError::UnknownTopicOrPartition,
+            Self::UnknownTopicId => ResponseError::UnknownTopicId,
+            Self::NotLeader(_) => ResponseError::NotLeaderOrFollower,
+            Self::FencedEpoch(_) => ResponseError::FencedLeaderEpoch,
+            Self::UnknownEpoch => ResponseError::UnknownLeaderEpoch,
+            Self::OutOfRange(_) => ResponseError::OffsetOutOfRange,
+            Self::BadBatch(error) => batch_code(error),
+            Self::Append(error) => append_code(error),
+            Self::UnexpectedOffset { .. } => ResponseError::InvalidRequest,
+            Self::NotEnoughReplicas { .. } => ResponseError::NotEnoughReplicas,
+            // A follower's refusal must not be retriable, or a producer would try for minutes.
+            Self::DeletionNotAllowed | Self::ReadOnly => ResponseError::PolicyViolation,
+            Self::InternalTopic => ResponseError::InvalidTopicException,
+            Self::TimedOut => ResponseError::RequestTimedOut,
+            Self::Storage(_) => ResponseError::KafkaStorageError,
+            Self::Injected(error) => *error,
+        }
+    }
+
+    /// Where the client should go instead (KIP-951).
+    pub fn leader_hint(&self) -> Option<Leader> {
+        match self {
+            Self::NotLeader(leader) | Self::FencedEpoch(leader) => Some(*leader),
+            _ => None,
+        }
+    }
+}
+
+fn batch_code(error: &BatchError) -> ResponseError {
+    match error {
+        BatchError::BadLength(_)
+        | BatchError::BadChecksum { .. }
+        | BatchError::UnknownCodec(_)
+        | BatchError::BadCompression { .. } => ResponseError::CorruptMessage,
+        BatchError::TooLarge { .. } | BatchError::DecompressesTooLarge { .. } => ResponseError::MessageTooLarge,
+        BatchError::Truncated { .. }
+        | BatchError::UnsupportedMagic(_)
+        | BatchError::InvalidBatch(_)
+        | BatchError::InvalidRecord { .. } => ResponseError::InvalidRecord,
+        BatchError::ProducerSetAppendTime | BatchError::TimestampOutOfRange { .. } => ResponseError::InvalidTimestamp,
+    }
+}
+
+fn append_code(error: &AppendError) -> ResponseError {
+    match error {
+        AppendError::OutOfOrderSequence { .. } => ResponseError::OutOfOrderSequenceNumber,
+        AppendError::FencedProducer { .. } => ResponseError::InvalidProducerEpoch,
+        AppendError::FencedCoordinator { .. } => ResponseError::TransactionCoordinatorFenced,
+        AppendError::InvalidTransactionState { .. } => ResponseError::InvalidTxnState,
+        AppendError::LargerThanSegment { .. } => ResponseError::RecordListTooLarge,
+        AppendError::InvalidBatch(error) => batch_code(error),
+        AppendError::OutOfOrderOffset { .. } => ResponseError::InvalidRecord,
+        AppendError::Storage(_) => ResponseError::KafkaStorageError,
+    }
+}
+
+impl From<AppendError> for PartitionError {
+    fn from(error: AppendError) -> Self {
+        match error {
+            AppendError::Storage(error) => Self::Storage(error),
+            refusal => Self::Append(refusal),
+        }
+    }
+}
+
+impl From<ReadError> for PartitionError {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::OutOfRange(error) => Self::OutOfRange(error),
+            ReadError::Storage(error) => Self::Storage(error),
+        }
+    }
+}
+
+impl From<TruncateError> for PartitionError {
+    fn from(error: TruncateError) -> Self {
+        match error {
+            TruncateError::OutOfRange(error) => Self::OutOfRange(error),
+            TruncateError::Storage(error) => Self::Storage(error),
+        }
+    }
+}
+
+/// Why a change to topics, configs or leadership was refused.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum AdminError {
+    #[error("Topic name {name:?} is invalid: {cause}.")]
+    InvalidName { name: String, cause: String },
+    #[error("Topic '{0}' already exists.")]
+    TopicExists(String),
+    #[error("There is no topic {0:?}.")]
+    UnknownTopic(String),
+    #[error("{0}")]
+    InvalidPartitions(String),
+    #[error("{0}")]
+    InvalidReplicationFactor(String),
+    #[error("{0}")]
+    InvalidAssignment(String),
+    #[error("{requested} more partitions would pass the limit of {limit} in all (max.partitions).")]
+    TooManyPartitions { requested: usize, limit: usize },
+    #[error("There is no broker {broker}; the ids are 0 to {last}.")]
+    UnknownBroker { broker: BrokerId, last: BrokerId },
+    #[error("{0}")]
+    InvalidRequest(String),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Partition(#[from] PartitionError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl AdminError {
+    pub fn code(&self) -> ResponseError {
+        match self {
+            Self::InvalidName { .. } => ResponseError::InvalidTopicException,
+            Self::TopicExists(_) => ResponseError::TopicAlreadyExists,
+            Self::UnknownTopic(_) => ResponseError::UnknownTopicOrPartition,
+            Self::InvalidPartitions(_) | Self::TooManyPartitions { .. } => ResponseError::InvalidPartitions,
+            Self::InvalidReplicationFactor(_) => ResponseError::InvalidReplicationFactor,
+            Self::InvalidAssignment(_) => ResponseError::InvalidReplicaAssignment,
+            Self::UnknownBroker { .. } | Self::InvalidRequest(_) => ResponseError::InvalidRequest,
+            Self::Config(_) => ResponseError::InvalidConfig,
+            Self::Partition(error) => error.code(),
+            Self::Store(_) => ResponseError::KafkaStorageError,
+        }
+    }
+}
+
+/// A failure with the cluster's own small files.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: Arc<io::Error> },
+    #[error("{} is damaged: {cause}; nothing was deleted", path.display())]
+    Damaged { path: PathBuf, cause: String },
+    #[error("{} has format {found}, and this lowmark reads up to {supported}; use a newer lowmark", path.display())]
+    NewerFormat { path: PathBuf, found: u32, supported: u32 },
+}
+
+impl StoreError {
+    pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause: Arc::new(cause) }
+    }
+}
+
+/// Why a data folder could not be opened.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Log(#[from] lowmark_storage::OpenError),
+    #[error(transparent)]
+    Admin(#[from] AdminError),
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
+}

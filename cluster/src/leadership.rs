@@ -1,0 +1,151 @@
+//! The simulated cluster: which brokers are up, who leads each partition, and who coordinates.
+//!
+//! All brokers share one log. Clients see real leader changes and real truncation; there is no consensus.
+
+use std::sync::Arc;
+
+use lowmark_records::KafkaOffset;
+use lowmark_storage::OffsetOutOfRange;
+use tokio::sync::watch;
+
+use crate::store::ClusterFile;
+use crate::{AdminError, Cluster, Leader, Partition, PartitionError};
+
+pub type BrokerId = i32;
+
+/// Which brokers are up, and which of them coordinates every group and transaction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    /// By broker id.
+    pub up: Vec<bool>,
+    /// `None` while every broker is stopped.
+    pub coordinator: Option<BrokerId>,
+}
+
+impl Membership {
+    pub(crate) fn all_up(brokers: usize) -> Self {
+        Self { up: vec![true; brokers], coordinator: Some(0) }
+    }
+
+    pub fn is_up(&self, broker: BrokerId) -> bool {
+        usize::try_from(broker).is_ok_and(|index| self.up.get(index) == Some(&true))
+    }
+
+    pub fn live_brokers(&self) -> impl Iterator<Item = BrokerId> {
+        (0..).zip(&self.up).filter_map(|(broker, &up)| up.then_some(broker))
+    }
+
+    pub fn controller(&self) -> Option<BrokerId> {
+        self.live_brokers().next()
+    }
+}
+
+impl Cluster {
+    pub fn broker_count(&self) -> usize {
+        self.0.environment.brokers as usize
+    }
+
+    pub fn membership(&self) -> Membership {
+        self.0.membership.borrow().clone()
+    }
+
+    /// Wakes when a broker stops or starts, or the coordinator moves.
+    pub fn watch_membership(&self) -> watch::Receiver<Membership> {
+        self.0.membership.subscribe()
+    }
+
+    pub fn coordinator(&self) -> Option<BrokerId> {
+        self.0.membership.borrow().coordinator
+    }
+
+    pub fn is_up(&self, broker: BrokerId) -> bool {
+        self.0.membership.borrow().is_up(broker)
+    }
+
+    pub fn check_broker(&self, broker: BrokerId) -> Result<(), AdminError> {
+        let last = self.0.environment.brokers - 1;
+        if (0..=last).contains(&broker) { Ok(()) } else { Err(AdminError::UnknownBroker { broker, last }) }
+    }
+
+    fn check_live_broker(&self, broker: BrokerId) -> Result<(), AdminError> {
+        self.check_broker(broker)?;
+        if self.is_up(broker) {
+            Ok(())
+        } else {
+            Err(AdminError::InvalidRequest(format!("Broker {broker} is stopped.")))
+        }
+    }
+
+    /// An epoch that a client has seen must not come back after a restart, even on a log that was never written.
+    fn reserve_epochs(&self, file: &mut ClusterFile, partitions: &[Arc<Partition>]) -> Result<(), AdminError> {
+        let floor = partitions.iter().map(|partition| partition.leader().epoch + 2).max().unwrap_or(0);
+        if floor > file.leader_epoch_floor {
+            self.save(file, |file| file.leader_epoch_floor = floor)?;
+        }
+        Ok(())
+    }
+
+    /// Makes `broker` the leader, in a new epoch. With `lose_from` the election is unclean: the new leader never had
+    /// the batch that holds that offset, nor any after it.
+    pub async fn move_leader(
+        &self,
+        partition: Arc<Partition>,
+        broker: BrokerId,
+        lose_from: Option<KafkaOffset>,
+    ) -> Result<Leader, AdminError> {
+        self.amend(move |cluster, file| {
+            cluster.check_live_broker(broker)?;
+            if !partition.replicas().contains(&broker) {
+                let cause = format!("Broker {broker} is not a replica of {partition:?}: {:?}.", partition.replicas());
+                return Err(AdminError::InvalidRequest(cause));
+            }
+            if let Some(requested) = lose_from {
+                partition.admit_client_write()?;
+                let (start, end) = (partition.bounds().start, partition.bounds().end);
+                if !(start..=end).contains(&requested) {
+                    return Err(PartitionError::from(OffsetOutOfRange { requested, start, end }).into());
+                }
+            }
+            cluster.reserve_epochs(file, std::slice::from_ref(&partition))?;
+            Ok(partition.elect(Some(broker), lose_from)?)
+        })
+        .await
+    }
+
+    pub async fn move_coordinator(&self, broker: BrokerId) -> Result<(), AdminError> {
+        self.amend(move |cluster, _| {
+            cluster.check_live_broker(broker)?;
+            cluster.0.membership.send_modify(|membership| membership.coordinator = Some(broker));
+            Ok(())
+        })
+        .await
+    }
+
+    /// Marks a broker as stopped or started, and elects a live replica wherever the leader is not one. Leaders do not
+    /// move back by themselves. The Kafka door closes and opens the listener.
+    pub async fn set_broker_up(&self, broker: BrokerId, up: bool) -> Result<(), AdminError> {
+        self.amend(move |cluster, file| {
+            cluster.check_broker(broker)?;
+            let partitions = cluster.partitions();
+            cluster.reserve_epochs(file, &partitions)?;
+            let mut next = cluster.membership();
+            next.up[broker as usize] = up;
+            next.coordinator = next.coordinator.filter(|&current| next.is_up(current)).or(next.controller());
+            for partition in partitions {
+                let live: Vec<_> =
+                    partition.replicas().iter().copied().filter(|&replica| next.is_up(replica)).collect();
+                partition.set_in_sync_replicas(live.len());
+                let current = partition.leader().broker;
+                let leader = current.filter(|current| live.contains(current)).or(live.first().copied());
+                if leader != current
+                    && let Err(error) = partition.elect(leader, None)
+                {
+                    tracing::warn!("{partition:?} has no new leader: {error}");
+                }
+            }
+            cluster.0.membership.send_replace(next);
+            Ok(())
+        })
+        .await
+    }
+}

@@ -1,0 +1,96 @@
+//! The one long-poll loop, which serves both doors.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use lowmark_records::KafkaOffset;
+use lowmark_storage::{Isolation, ReadRequest};
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Access, Call, Cluster, Partition, PartitionError, Served};
+
+/// One partition of a poll.
+#[derive(Clone, Debug)]
+pub struct Want {
+    /// An error here is the answer for this partition, and ends the poll at once like any other.
+    pub partition: Result<Arc<Partition>, PartitionError>,
+    pub offset: KafkaOffset,
+    pub max_bytes: usize,
+    pub access: Access,
+    pub last_fetched_epoch: Option<i32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PollLimits {
+    pub min_bytes: usize,
+    /// Of all partitions together. The first batch found is returned whole, even above this and its partition's limit.
+    pub max_bytes: usize,
+    pub max_wait: Duration,
+    pub isolation: Isolation,
+}
+
+impl Want {
+    /// A read that checks nothing about leadership.
+    pub fn new(partition: Arc<Partition>, offset: KafkaOffset, max_bytes: usize) -> Self {
+        Self { partition: Ok(partition), offset, max_bytes, access: Access::default(), last_fetched_epoch: None }
+    }
+}
+
+/// Reads each partition once. The flag says whether that is reason enough to answer.
+async fn read_all(wants: &[Want], limits: PollLimits) -> (Vec<Result<Served, PartitionError>>, bool) {
+    let (mut results, mut total_bytes, mut urgent) = (Vec::with_capacity(wants.len()), 0, wants.is_empty());
+    for want in wants {
+        let request = ReadRequest {
+            offset: want.offset,
+            max_bytes: want.max_bytes.min(limits.max_bytes.saturating_sub(total_bytes)),
+            at_least_one_batch: total_bytes == 0,
+            isolation: limits.isolation,
+        };
+        let result = match &want.partition {
+            Ok(partition) => partition.read(request, want.access, want.last_fetched_epoch).await,
+            Err(error) => Err(error.clone()),
+        };
+        match &result {
+            Ok(served) if served.diverged.is_none() => total_bytes += served.records.size_bytes(),
+            _ => urgent = true,
+        }
+        results.push(result);
+    }
+    (results, urgent || total_bytes >= limits.min_bytes)
+}
+
+impl Cluster {
+    /// Reads `wants`, waiting until there are enough bytes, any partition has an error, or the time is up. A
+    /// truncation, deletion or leader change wakes it like an append. The results are in the order of `wants`.
+    pub async fn poll(&self, wants: &[Want], limits: PollLimits, call: &Call) -> Vec<Result<Served, PartitionError>> {
+        let partitions = wants.iter().filter_map(|want| want.partition.as_ref().ok());
+        let mut changes: Vec<_> = partitions.map(|partition| partition.subscribe()).collect();
+        let mut deadline = None;
+        loop {
+            let (results, enough) = read_all(wants, limits).await;
+            if enough || limits.max_wait.is_zero() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return results;
+            }
+            drop(results);
+            let deadline = *deadline.get_or_insert_with(|| {
+                self.0.hooks.parked(call);
+                Instant::now() + limits.max_wait
+            });
+            let _ = timeout_at(deadline, select_all(changes.iter_mut().map(|change| Box::pin(change.changed())))).await;
+            changes.iter_mut().for_each(|change| change.mark_unchanged());
+        }
+    }
+
+    /// Reads one partition without waiting and without the hooks: for the broker's own use, and the lab's.
+    pub async fn read(
+        &self,
+        partition: &Partition,
+        offset: KafkaOffset,
+        max_bytes: usize,
+        isolation: Isolation,
+    ) -> Result<Served, PartitionError> {
+        let request = ReadRequest { offset, max_bytes, at_least_one_batch: true, isolation };
+        partition.read(request, Access::default(), None).await
+    }
+}

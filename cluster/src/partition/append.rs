@@ -1,0 +1,175 @@
+//! The one append path, and moving the log start.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lowmark_records::{
+    BatchHeader, KafkaOffset, Marker, ProduceRules, Producer, TimestampType, ValidBatch, marker_batch,
+};
+use lowmark_storage::OffsetOutOfRange;
+
+use super::{Access, Partition, State};
+use crate::{PartitionError, is_internal_topic};
+
+/// Compressed batches from this size up are checked off the async workers: one may take a second to decompress.
+const CHECK_ELSEWHERE_BYTES: usize = 16 << 10;
+
+/// What a writer waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Acks {
+    /// The records are as safe as `fsync` makes them. Under `fsync=always` that is also when readers can see them, as
+    /// they can on a single Kafka broker that has answered.
+    Leader,
+    /// The high watermark has passed the records too.
+    All,
+}
+
+/// An append that was applied. It is acknowledged once [`Receipt::settled`] says so.
+#[derive(Clone, Debug)]
+pub struct Receipt {
+    pub base: KafkaOffset,
+    pub next: KafkaOffset,
+    /// The time stamped under `LogAppendTime`.
+    pub append_time_ms: Option<i64>,
+    pub log_start: KafkaOffset,
+    partition: Arc<Partition>,
+    acks: Acks,
+    /// A new epoch may have lost the records, so the writer has to ask again.
+    access: Access,
+    settled_at_once: bool,
+}
+
+impl Receipt {
+    fn outcome(&self, state: &State, acks: Acks) -> Option<Result<(), PartitionError>> {
+        match state.admit(self.access) {
+            Err(PartitionError::FencedEpoch(leader)) => return Some(Err(PartitionError::NotLeader(leader))),
+            Err(error) => return Some(Err(error)),
+            Ok(()) => {}
+        }
+        let reached = match acks {
+            Acks::Leader => state.log.durable_end(),
+            Acks::All => state.log.bounds().high_watermark,
+        };
+        (reached >= self.next && !state.has_too_much_unsynced()).then_some(Ok(()))
+    }
+
+    /// True when [`Self::settled`] would succeed without waiting.
+    pub fn is_settled(&self) -> bool {
+        self.settled_at_once
+    }
+
+    pub async fn settled(&self) -> Result<(), PartitionError> {
+        self.reaches(self.acks).await
+    }
+
+    /// Waits for the disk alone, whatever the high watermark does.
+    pub async fn durable(&self) -> Result<(), PartitionError> {
+        self.reaches(Acks::Leader).await
+    }
+
+    async fn reaches(&self, acks: Acks) -> Result<(), PartitionError> {
+        if self.settled_at_once { Ok(()) } else { self.partition.wait_for(|state| self.outcome(state, acks)).await }
+    }
+}
+
+impl Partition {
+    /// Checks a client's batch against the topic's settings.
+    pub async fn validate(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
+        let (config, now) = (self.config(), self.services.clock.now());
+        // Clients stamp wall time and the lab stamps its own, so the window spans both.
+        let rules = ProduceRules {
+            max_batch_bytes: config.max_message_bytes,
+            require_keys: config.log.compact,
+            timestamp_type: config.timestamp_type,
+            now_ms: now.ms(),
+            earliest_timestamp_ms: now.wall_ms.saturating_sub(config.timestamp_before_max_ms),
+            latest_timestamp_ms: now.ms().saturating_add(config.timestamp_after_max_ms),
+        };
+        let compressed = || BatchHeader::parse(records).is_ok_and(|header| header.is_compressed());
+        if records.len() >= CHECK_ELSEWHERE_BYTES && compressed() {
+            let records = records.clone();
+            return Ok(self.services.computing(move || ValidBatch::from_producer(&records, &rules)).await?);
+        }
+        Ok(ValidBatch::from_producer(records, &rules)?)
+    }
+
+    /// Appends `batch` now, so calls land in the order in which they are made. With `expected`, only at that offset.
+    pub fn append(
+        self: &Arc<Self>,
+        batch: &ValidBatch,
+        access: Access,
+        acks: Acks,
+        expected: Option<KafkaOffset>,
+    ) -> Result<Receipt, PartitionError> {
+        // A follower still coordinates its own consumer groups.
+        if self.services.follower && !is_internal_topic(&self.topic) {
+            return Err(PartitionError::ReadOnly);
+        }
+        let now = self.services.clock.now();
+        self.change(|state| {
+            state.admit(access)?;
+            let (in_sync, required) = (state.in_sync_replicas, state.config.min_insync_replicas);
+            if acks == Acks::All && access.broker.is_some() && in_sync < required {
+                return Err(PartitionError::NotEnoughReplicas { in_sync, required });
+            }
+            let end = state.log.bounds().end;
+            if let Some(expected) = expected.filter(|&expected| expected != end) {
+                return Err(PartitionError::UnexpectedOffset { expected, end });
+            }
+            let appended = state.log.append(batch, now)?;
+            let stamped = batch.header().timestamp_type() == TimestampType::LogAppendTime;
+            let mut receipt = Receipt {
+                base: appended.base,
+                next: appended.next,
+                append_time_ms: stamped.then_some(appended.max_timestamp_ms),
+                log_start: state.log.bounds().start,
+                partition: self.clone(),
+                acks,
+                access: Access { leader_epoch: access.broker.map(|_| state.leader.epoch), ..access },
+                settled_at_once: false,
+            };
+            receipt.settled_at_once = matches!(receipt.outcome(state, acks), Some(Ok(())));
+            Ok(receipt)
+        })
+    }
+
+    /// Ends `producer`'s transaction in this partition.
+    pub fn append_marker(self: &Arc<Self>, producer: Producer, marker: Marker) -> Result<Receipt, PartitionError> {
+        let batch = marker_batch(producer, marker, self.services.clock.now_ms());
+        self.append(&batch, Access::default(), Acks::Leader, None)
+    }
+
+    /// Moves the log start up to `before` (`None`: the high watermark), and returns the start once it is durable.
+    /// `force` ignores the cleanup policy.
+    pub async fn delete_records(
+        self: &Arc<Self>,
+        before: Option<KafkaOffset>,
+        access: Access,
+        force: bool,
+    ) -> Result<KafkaOffset, PartitionError> {
+        let now = self.services.clock.now();
+        let before = self.change(|state| {
+            state.admit(access)?;
+            if !force && !state.config.log.delete {
+                return Err(PartitionError::DeletionNotAllowed);
+            }
+            let bounds = state.log.bounds();
+            let before = before.unwrap_or(bounds.high_watermark);
+            if before.0 < 0 {
+                return Err(OffsetOutOfRange { requested: before, start: bounds.start, end: bounds.end }.into());
+            }
+            state.log.truncate_prefix(before, now)?;
+            state.flusher.hurry();
+            Ok(before)
+        })?;
+        self.start_reaches(before).await
+    }
+
+    pub(super) async fn start_reaches(&self, offset: KafkaOffset) -> Result<KafkaOffset, PartitionError> {
+        self.wait_for(|state| match (state.admit(Access::default()), state.log.bounds().start) {
+            (Err(error), _) => Some(Err(error)),
+            (Ok(()), start) => (start >= offset).then_some(Ok(start)),
+        })
+        .await
+    }
+}

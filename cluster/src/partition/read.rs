@@ -1,0 +1,156 @@
+//! The one read path, and offset lookups.
+//!
+//! A read is one snapshot taken under the lock, and the reply is built from that alone. So no reply reports a start
+//! offset above the offset that it served, however the start moves meanwhile.
+
+use bytes::Bytes;
+use lowmark_records::KafkaOffset;
+use lowmark_storage::{AbortedTransaction, Bounds, Extent, Isolation, OffsetOutOfRange, ReadRequest, Slice};
+use lowmark_storage::{StorageError, TimeQuery, Wait};
+
+use super::{Access, Partition, State};
+use crate::PartitionError;
+
+/// What a read found.
+#[derive(Clone, Debug)]
+pub struct Served {
+    pub bounds: Bounds,
+    pub records: Records,
+    /// Under `read_committed`, the aborted transactions that overlap the records.
+    pub aborted: Vec<AbortedTransaction>,
+    pub diverged: Option<Diverged>,
+}
+
+/// Whole batches, the first of which may begin below the offset that was asked for.
+#[derive(Clone, Debug)]
+pub enum Records {
+    /// Pinned file ranges, which can go out without a copy.
+    Stored(Vec<Extent>),
+    /// Bytes that a fault rule has reshaped.
+    Loaded(Bytes),
+}
+
+/// The reader's log has left this one: the two agree only up to `end_offset`, where `epoch` ends here (KIP-320).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Diverged {
+    pub epoch: i32,
+    pub end_offset: KafkaOffset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OffsetQuery {
+    Earliest,
+    Latest,
+    MaxTimestamp,
+    AtOrAfter(i64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimedPosition {
+    pub offset: KafkaOffset,
+    /// Only lookups by time have one.
+    pub timestamp_ms: Option<i64>,
+    pub leader_epoch: Option<i32>,
+}
+
+impl Records {
+    pub fn size_bytes(&self) -> usize {
+        match self {
+            Self::Stored(extents) => extents.iter().map(|extent| extent.size_bytes()).sum(),
+            Self::Loaded(bytes) => bytes.len(),
+        }
+    }
+
+    /// The batches in memory. A read has just brought them into the page cache, so this does not wait for the disk.
+    pub fn load(&self) -> Result<Bytes, StorageError> {
+        match self {
+            Self::Loaded(bytes) => Ok(bytes.clone()),
+            Self::Stored(extents) => {
+                let mut bytes = Vec::with_capacity(self.size_bytes());
+                extents.iter().try_for_each(|extent| extent.read_into(&mut bytes))?;
+                Ok(bytes.into())
+            }
+        }
+    }
+}
+
+impl From<Slice> for Served {
+    fn from(slice: Slice) -> Self {
+        Self { bounds: slice.bounds, records: Records::Stored(slice.extents), aborted: slice.aborted, diverged: None }
+    }
+}
+
+impl State {
+    fn divergence(&self, offset: KafkaOffset, last_fetched_epoch: i32) -> Result<Option<Diverged>, OffsetOutOfRange> {
+        let Bounds { start, end, .. } = self.log.bounds();
+        let known = self.log.end_of_epoch(last_fetched_epoch).filter(|_| offset >= start);
+        let (epoch, end_offset) = known.ok_or(OffsetOutOfRange { requested: offset, start, end })?;
+        Ok((epoch < last_fetched_epoch || end_offset < offset).then_some(Diverged { epoch, end_offset }))
+    }
+}
+
+impl Partition {
+    /// Reads without waiting for more. This is the only source of a read's `OffsetOutOfRange`.
+    pub(crate) async fn read(
+        &self,
+        request: ReadRequest,
+        access: Access,
+        last_fetched_epoch: Option<i32>,
+    ) -> Result<Served, PartitionError> {
+        let plan = {
+            let state = self.state.lock();
+            state.admit(access)?;
+            if let Some(epoch) = last_fetched_epoch
+                && let diverged @ Some(_) = state.divergence(request.offset, epoch)?
+            {
+                let records = Records::Stored(Vec::new());
+                return Ok(Served { bounds: state.log.bounds(), records, aborted: Vec::new(), diverged });
+            }
+            state.log.read(request)?
+        };
+        if let Some(slice) = plan.resolve(Wait::No)? {
+            return Ok(slice.into());
+        }
+        let slice = self.services.blocking(move || plan.resolve(Wait::Block)).await?;
+        Ok(slice.expect("a blocking read always ends").into())
+    }
+
+    /// `None` when a lookup by time finds no record that the reader may see.
+    pub async fn list_offset(
+        &self,
+        query: OffsetQuery,
+        isolation: Isolation,
+        access: Access,
+    ) -> Result<Option<TimedPosition>, PartitionError> {
+        let lookup = {
+            let state = self.state.lock();
+            state.admit(access)?;
+            let bounds = state.log.bounds();
+            let at = |offset, leader_epoch| Ok(Some(TimedPosition { offset, timestamp_ms: None, leader_epoch }));
+            let query = match (query, isolation) {
+                (OffsetQuery::Earliest, _) => return at(bounds.start, state.log.epoch_of(bounds.start)),
+                (OffsetQuery::Latest, Isolation::Committed) => return at(bounds.last_stable, Some(state.leader.epoch)),
+                (OffsetQuery::Latest, Isolation::Uncommitted) => {
+                    return at(bounds.high_watermark, Some(state.leader.epoch));
+                }
+                (OffsetQuery::Latest, Isolation::Replica) => return at(bounds.end, Some(state.leader.epoch)),
+                (OffsetQuery::MaxTimestamp, _) => TimeQuery::MaxTimestamp,
+                (OffsetQuery::AtOrAfter(timestamp_ms), _) => TimeQuery::AtOrAfter(timestamp_ms),
+            };
+            state.log.time_lookup(query, isolation)?
+        };
+        let found = self.services.computing(move || lookup.run()).await?;
+        Ok(found.map(|found| TimedPosition {
+            offset: found.offset,
+            timestamp_ms: Some(found.timestamp_ms),
+            leader_epoch: Some(found.leader_epoch).filter(|&epoch| epoch >= 0),
+        }))
+    }
+
+    /// The greatest epoch at or below `epoch`, and the offset at which it ends.
+    pub fn end_of_epoch(&self, epoch: i32, access: Access) -> Result<Option<(i32, KafkaOffset)>, PartitionError> {
+        let state = self.state.lock();
+        state.admit(access)?;
+        Ok(state.log.end_of_epoch(epoch))
+    }
+}

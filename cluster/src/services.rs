@@ -1,0 +1,49 @@
+//! What every partition shares: the clock, the disk, and a place to run work.
+
+use std::sync::Arc;
+
+use lowmark_storage::Disk;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::{Alarm, Clock};
+
+pub(crate) struct Services {
+    pub clock: Clock,
+    pub disk: Arc<dyn Disk>,
+    /// Rings when some partition's retention or compaction is due.
+    pub upkeep: Alarm,
+    /// Clients may not write: the logs are a copy of another cluster's.
+    pub follower: bool,
+    /// Bounds how many batches are being decompressed at once, and so their memory.
+    pub processors: Arc<Semaphore>,
+    pub runtime: Handle,
+    pub tasks: TaskTracker,
+    pub shutdown: CancellationToken,
+}
+
+impl Services {
+    /// Runs `work` until it ends or the cluster shuts down.
+    pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let shutdown = self.shutdown.clone();
+        self.tasks.spawn_on(shutdown.run_until_cancelled_owned(work), &self.runtime);
+    }
+
+    /// Runs `work` off the async workers. It runs to its end even if the caller stops waiting, and shutdown waits for it.
+    pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        match self.tasks.spawn_blocking_on(work, &self.runtime).await.map_err(|error| error.try_into_panic()) {
+            Ok(result) => result,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is stopping, and will drop this task too.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+
+    /// As [`Self::blocking`], for work that keeps a processor busy.
+    pub async fn computing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let permit = self.processors.clone().acquire_owned().await;
+        self.blocking(move || (work(), drop(permit)).0).await
+    }
+}

@@ -1,0 +1,166 @@
+//! Choosing how a broker runs, and turning those choices into ports, a folder and checked settings.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use lowmark_broker::Port;
+use lowmark_cluster::NewTopic;
+use lowmark_cluster::config::Settings;
+use lowmark_proto::security::Security;
+use lowmark_registry::RegistryConfig;
+
+use crate::stack::{Folder, Plan, Ports};
+use crate::{Broker, Error};
+
+/// Each simulated broker takes a port and a replica slot in every partition.
+const MAX_BROKERS: usize = 64;
+const ANY_LOOPBACK_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+/// The options of `lowmark serve`, except that every port is a free one on loopback unless it is named.
+///
+/// ```
+/// let broker = lowmark::Broker::builder()
+///     .brokers(3)
+///     .topic("orders", 6)
+///     .set("auto.create.topics.enable", "false")
+///     .start()?;
+/// assert_eq!(broker.kafka_addrs().len(), 3);
+/// # Ok::<(), lowmark::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a builder does nothing until `start`"]
+pub struct Builder {
+    kafka: SocketAddr,
+    rpc: SocketAddr,
+    registry: SocketAddr,
+    admin: SocketAddr,
+    advertise: Option<String>,
+    data_dir: Option<PathBuf>,
+    brokers: usize,
+    topics: Vec<NewTopic>,
+    settings: Vec<(String, String)>,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self {
+            kafka: ANY_LOOPBACK_PORT,
+            rpc: ANY_LOOPBACK_PORT,
+            registry: ANY_LOOPBACK_PORT,
+            admin: ANY_LOOPBACK_PORT,
+            advertise: None,
+            data_dir: None,
+            brokers: 1,
+            topics: Vec::new(),
+            settings: Vec::new(),
+        }
+    }
+}
+
+fn bind(listener: &'static str, address: SocketAddr) -> Result<Arc<Port>, Error> {
+    Port::bind(address).map(Arc::new).map_err(|source| Error::Listen { listener, address, source })
+}
+
+impl Builder {
+    /// Where broker 0 listens for Kafka clients. Unless the port is 0, each further broker takes the next one.
+    pub fn kafka(self, address: SocketAddr) -> Self {
+        Self { kafka: address, ..self }
+    }
+
+    /// Where the gRPC door listens.
+    pub fn rpc(self, address: SocketAddr) -> Self {
+        Self { rpc: address, ..self }
+    }
+
+    /// Where the schema registry listens.
+    pub fn registry(self, address: SocketAddr) -> Self {
+        Self { registry: address, ..self }
+    }
+
+    /// Where the admin API, the metrics and the web page are served.
+    pub fn admin(self, address: SocketAddr) -> Self {
+        Self { admin: address, ..self }
+    }
+
+    /// The `HOST` or `HOST:PORT` that Kafka clients are told to use. By default it is the address on which each reached us.
+    pub fn advertise(self, address: impl Into<String>) -> Self {
+        Self { advertise: Some(address.into()), ..self }
+    }
+
+    /// Keeps the data in this folder, and makes `fsync` default to `always`. By default the folder is a temporary one.
+    pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { data_dir: Some(folder.into()), ..self }
+    }
+
+    /// Plays this many brokers, from 1 to 64, with ids from 0.
+    pub fn brokers(self, count: usize) -> Self {
+        Self { brokers: count, ..self }
+    }
+
+    /// Creates a topic at start, if it is absent.
+    pub fn topic(self, name: impl Into<String>, partitions: i32) -> Self {
+        self.topic_with(name, partitions, None::<(String, String)>)
+    }
+
+    /// As [`Self::topic`], with Kafka's topic configs such as `("cleanup.policy", "compact")`.
+    pub fn topic_with(
+        mut self,
+        name: impl Into<String>,
+        partitions: i32,
+        configs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let configs = configs.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+        self.topics.push(NewTopic { configs, ..NewTopic::new(name, Some(partitions)) });
+        self
+    }
+
+    /// As [`Self::topic`], with as many partitions as `num.partitions` says.
+    pub fn default_topic(mut self, name: impl Into<String>) -> Self {
+        self.topics.push(NewTopic::new(name, None));
+        self
+    }
+
+    /// Sets a broker config, by Kafka's name wherever Kafka has one. The last value given for a key wins.
+    pub fn set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.settings.push((key.into(), value.to_string()));
+        self
+    }
+
+    fn bind_ports(&self) -> Result<Ports, Error> {
+        let kafka = (0..self.brokers as u16).map(|broker| {
+            let step = if self.kafka.port() == 0 { 0 } else { broker };
+            let no_room =
+                || Error::Invalid(format!("{} leaves no room for {} brokers' ports", self.kafka, self.brokers));
+            bind("kafka", SocketAddr::new(self.kafka.ip(), self.kafka.port().checked_add(step).ok_or_else(no_room)?))
+        });
+        Ok(Ports {
+            kafka: kafka.collect::<Result<_, _>>()?,
+            rpc: bind("rpc", self.rpc)?,
+            registry: bind("registry", self.registry)?,
+            admin: bind("admin", self.admin)?,
+        })
+    }
+
+    /// Starts the broker, and returns once every listener accepts. It blocks for a millisecond or so, and may be
+    /// called from sync and async code alike.
+    pub fn start(self) -> Result<Broker, Error> {
+        if !(1..=MAX_BROKERS).contains(&self.brokers) {
+            return Err(Error::Invalid(format!("brokers is {}; it must be from 1 to {MAX_BROKERS}", self.brokers)));
+        }
+        let settings = Settings::new(self.settings.iter().cloned()).map_err(Error::invalid)?;
+        let lookup = |key: &str| settings.get(key).map(String::from);
+        Broker::launch(Plan {
+            security: Security::from_settings(settings.iter()).map_err(Error::invalid)?,
+            registry: RegistryConfig::from_settings(&lookup).map_err(Error::invalid)?,
+            advertise: self.advertise.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
+            ports: self.bind_ports()?,
+            folder: match self.data_dir {
+                Some(folder) => Folder::Kept(folder),
+                None => Folder::Temporary(tempfile::Builder::new().prefix("lowmark-").tempdir()?),
+            },
+            settings: Arc::new(settings),
+            topics: self.topics,
+        })
+    }
+}

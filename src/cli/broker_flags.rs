@@ -1,0 +1,151 @@
+//! The flags that `serve` and `run` share, and starting a broker from them.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use clap::Args;
+use lowmark::{Broker, Builder, Error};
+use lowmark_cluster::config::parse_properties;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::Outcome;
+
+/// The most that a file of settings or rules may hold.
+const MAX_USER_FILE_BYTES: u64 = 16 << 20;
+
+#[derive(Args)]
+pub struct BrokerFlags {
+    /// Where Kafka clients connect; further brokers take the next ports [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    kafka: Option<SocketAddr>,
+    /// Where gRPC is served [default: 127.0.0.1:50051]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    rpc: Option<SocketAddr>,
+    /// Where the schema registry is served [default: 127.0.0.1:8081]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    registry: Option<SocketAddr>,
+    /// Where the lab API, /metrics and the web page are served [default: 127.0.0.1:9644]
+    #[arg(long, value_name = "ADDR", value_parser = listen_address)]
+    admin: Option<SocketAddr>,
+    /// Pick a free port for every listener that is not named
+    #[arg(long)]
+    pub free_ports: bool,
+    /// Keep the data here, synced to disk [default: a temporary folder, removed at exit]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The address that Kafka clients are told to use [default: the one on which each reached us]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<String>,
+    /// Create this topic at start if it is absent; repeatable
+    #[arg(long = "topic", value_name = "NAME[:PARTITIONS]", value_parser = topic)]
+    topics: Vec<(String, Option<i32>)>,
+    /// Play this many brokers, with ids from 0
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    brokers: usize,
+    /// Set a broker config, by Kafka's name where it has one; repeatable, and wins over --config
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_value)]
+    settings: Vec<(String, String)>,
+    /// Read broker configs from a .properties file, such as Kafka's server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Once every listener accepts, print their addresses as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// `HOST:PORT`, or a bare port on loopback.
+pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let found = text.to_socket_addrs().map_err(|error| format!("{error}; give HOST:PORT, such as 127.0.0.1:9092"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".into())
+}
+
+pub fn key_value(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
+    Ok((key.trim().into(), value.trim().into()))
+}
+
+fn topic(text: &str) -> Result<(String, Option<i32>), String> {
+    let Some((name, count)) = text.split_once(':') else { return Ok((text.into(), None)) };
+    let count = count.parse().ok().filter(|&count| count > 0);
+    Ok((name.into(), Some(count.ok_or("the number of partitions after ':' must be 1 or more")?)))
+}
+
+/// The bytes of a file that a user wrote.
+pub fn read_user_file(path: &Path) -> Outcome<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = |file| io::Read::read_to_end(&mut io::Read::take(file, MAX_USER_FILE_BYTES + 1), &mut bytes);
+    let size = std::fs::File::open(path).and_then(read).with_context(|| format!("cannot read {}", path.display()))?;
+    anyhow::ensure!(
+        size as u64 <= MAX_USER_FILE_BYTES,
+        "{} is larger than {MAX_USER_FILE_BYTES} bytes",
+        path.display()
+    );
+    Ok(bytes)
+}
+
+/// Shells often set a soft limit of 1,024 or 256 open files, far below what the system allows.
+fn raise_open_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(maximum.unwrap_or(10_240).min(65_536)), maximum });
+}
+
+fn with_advice(error: Error) -> anyhow::Error {
+    match &error {
+        Error::Listen { listener, source, .. } if source.kind() == io::ErrorKind::AddrInUse => {
+            anyhow!("{error}. Stop what uses that port, choose another with --{listener} ADDR, or pass --free-ports")
+        }
+        Error::Locked { .. } => anyhow!("{error}. Stop that broker, or choose another folder with --data-dir"),
+        _ => anyhow!("{error}"),
+    }
+}
+
+impl BrokerFlags {
+    fn builder(&self) -> Outcome<Builder> {
+        let address = |named: Option<SocketAddr>, port: u16| {
+            named.unwrap_or((Ipv4Addr::LOCALHOST, if self.free_ports { 0 } else { port }).into())
+        };
+        let mut builder = Broker::builder()
+            .kafka(address(self.kafka, 9092))
+            .rpc(address(self.rpc, 50051))
+            .registry(address(self.registry, 8081))
+            .admin(address(self.admin, 9644))
+            .brokers(self.brokers);
+        if let Some(folder) = &self.data_dir {
+            builder = builder.data_dir(folder);
+        }
+        if let Some(address) = &self.advertise {
+            builder = builder.advertise(address);
+        }
+        for (name, partitions) in &self.topics {
+            builder = match *partitions {
+                Some(count) => builder.topic(name, count),
+                None => builder.default_topic(name),
+            };
+        }
+        let from_file = match &self.config {
+            Some(path) => parse_properties(&read_user_file(path)?).with_context(|| path.display().to_string())?,
+            None => Vec::new(),
+        };
+        Ok(from_file.iter().chain(&self.settings).fold(builder, |builder, (key, value)| builder.set(key, value)))
+    }
+
+    pub fn start(&self) -> Outcome<Broker> {
+        raise_open_file_limit();
+        let broker = self.builder()?.start().map_err(with_advice)?;
+        if self.json {
+            let addresses = serde_json::json!({
+                "kafka": broker.bootstrap_servers(),
+                "rpc": broker.rpc_addr(),
+                "registry": broker.registry_url(),
+                "admin": broker.admin_url(),
+            });
+            io::Write::write_all(&mut io::stdout(), format!("{addresses}\n").as_bytes())?;
+        }
+        Ok(broker)
+    }
+}

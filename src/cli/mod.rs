@@ -1,0 +1,62 @@
+//! The command line: one file per command.
+
+mod broker_flags;
+mod run;
+mod serve;
+mod signals;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+/// A Kafka-compatible broker to test against: it starts in milliseconds and makes rare failures happen on demand.
+#[derive(Parser)]
+#[command(name = "lowmark", version, max_term_width = 110)]
+struct Cli {
+    /// The least level of log line to print on stderr: error, warn, info, debug or off
+    #[arg(long, global = true, env = "LOWMARK_LOG", value_name = "LEVEL")]
+    log: Option<LevelFilter>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Run(run::Run),
+}
+
+/// What a command ends with: an error is printed as one message, which should say what to do next.
+type Outcome<T = ExitCode> = anyhow::Result<T>;
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+fn start_logging(level: LevelFilter) {
+    use tracing_subscriber::prelude::*;
+    // Dependencies' own debug lines would bury ours.
+    let filter = tracing_subscriber::filter::Targets::new().with_default(level.min(LevelFilter::WARN));
+    let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false).log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(filter.with_target("lowmark", level)).init();
+}
+
+pub fn main() -> ExitCode {
+    let Cli { log, command } = Cli::parse();
+    // Only a server has news worth printing; other commands keep stderr for the user's own program.
+    let serves = matches!(command, Command::Serve(_));
+    start_logging(log.unwrap_or(if serves { LevelFilter::INFO } else { LevelFilter::WARN }));
+    let outcome = match command {
+        Command::Serve(serve) => serve.run(),
+        Command::Run(run) => run.run(),
+    };
+    outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,35 @@
+//! The signals that ask a command to stop.
+
+use std::io;
+
+use rustix::process::Signal;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{self, SignalKind};
+
+/// From its creation on, SIGINT and SIGTERM no longer end the process, but wait here.
+pub struct StopSignals {
+    interrupt: unix::Signal,
+    terminate: unix::Signal,
+}
+
+/// A runtime for the command's own thread; a broker has its own.
+pub fn local_runtime() -> io::Result<Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+impl StopSignals {
+    pub fn catch(runtime: &Runtime) -> io::Result<Self> {
+        let _entered = runtime.enter();
+        Ok(Self {
+            interrupt: unix::signal(SignalKind::interrupt())?,
+            terminate: unix::signal(SignalKind::terminate())?,
+        })
+    }
+
+    pub async fn next(&mut self) -> Signal {
+        tokio::select! {
+            _ = self.interrupt.recv() => Signal::INT,
+            _ = self.terminate.recv() => Signal::TERM,
+        }
+    }
+}

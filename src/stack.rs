@@ -1,0 +1,212 @@
+//! One run of a broker: the cluster and every door on it, on a runtime of their own.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use lowmark_broker::{Advertise, DoorOptions, KafkaDoor, Port};
+use lowmark_cluster::config::Settings;
+use lowmark_cluster::{Call, Cluster, ClusterOptions, Hooks, NewTopic};
+use lowmark_proto::http::{self, Protocol, ServeOptions};
+use lowmark_proto::security::Security;
+use lowmark_registry::{LogEndpoint, Registry, RegistryConfig, Transport};
+use tempfile::TempDir;
+use tokio::runtime::{Handle, Runtime};
+
+use crate::Error;
+
+const MAX_WORKERS: usize = 4;
+/// Bounds the syncs, cold reads and cleanings that run at once.
+const MAX_BLOCKING_THREADS: usize = 32;
+const BLOCKING_THREAD_LINGER: Duration = Duration::from_secs(1);
+/// Segment files kept open: a quarter of the process's limit, within these bounds. The rest is for connections.
+const OPEN_FILES: (u64, u64) = (16, 4096);
+
+pub(crate) struct Ports {
+    pub kafka: Vec<Arc<Port>>,
+    pub rpc: Arc<Port>,
+    pub registry: Arc<Port>,
+    pub admin: Arc<Port>,
+}
+
+pub(crate) enum Folder {
+    Kept(PathBuf),
+    Temporary(TempDir),
+}
+
+/// What stays the same across restarts.
+pub(crate) struct Plan {
+    pub ports: Ports,
+    pub folder: Folder,
+    pub settings: Arc<Settings>,
+    pub security: Security,
+    pub registry: RegistryConfig,
+    pub advertise: Option<Advertise>,
+    pub topics: Vec<NewTopic>,
+}
+
+pub(crate) struct Stack {
+    pub door: KafkaDoor,
+    runtime: OwnRuntime,
+}
+
+/// A runtime that can be dropped from inside another.
+struct OwnRuntime(Option<Runtime>, Handle);
+
+impl Drop for OwnRuntime {
+    fn drop(&mut self) {
+        let runtime = self.0.take();
+        // Dropping joins the threads, which tokio refuses to do on a thread that runs async code.
+        if Handle::try_current().is_ok() {
+            let _ = std::thread::spawn(move || drop(runtime)).join();
+        }
+    }
+}
+
+impl Folder {
+    pub fn path(&self) -> &Path {
+        match self {
+            Self::Kept(path) => path,
+            Self::Temporary(folder) => folder.path(),
+        }
+    }
+}
+
+/// An address at which this machine can reach `port`, also when it listens on every interface.
+pub(crate) fn reachable(port: &Port) -> SocketAddr {
+    let address = port.address();
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, address.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, address.port()).into(),
+        _ => address,
+    }
+}
+
+/// Runs `work` on `runtime` and waits for it, from any thread but that runtime's own.
+pub(crate) fn wait_on<T: Send + 'static>(
+    runtime: &Handle,
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<T, Error> {
+    let (sender, receiver) = mpsc::sync_channel(1);
+    runtime.spawn(async move { sender.send(work.await).is_ok() });
+    receiver.recv().map_err(|_| Error::Stopped)
+}
+
+struct NoHooks;
+
+impl Hooks for NoHooks {
+    fn armed(&self) -> bool {
+        false
+    }
+    fn before<'a>(
+        &'a self,
+        _: &'a Cluster,
+        _: &'a mut Call,
+    ) -> std::pin::Pin<Box<dyn Future<Output = ()> + Send + 'a>> {
+        Box::pin(async {})
+    }
+    fn after<'a>(&'a self, _: &'a Cluster, _: &'a mut Call) -> std::pin::Pin<Box<dyn Future<Output = ()> + Send + 'a>> {
+        Box::pin(async {})
+    }
+    fn parked(&self, _: &Call) {}
+    fn record(&self, _: &Call) {}
+}
+
+fn new_runtime() -> Result<OwnRuntime, Error> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .thread_name("lowmark")
+        .worker_threads(std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS))
+        .max_blocking_threads(MAX_BLOCKING_THREADS)
+        .thread_keep_alive(BLOCKING_THREAD_LINGER)
+        .enable_all()
+        .build()?;
+    let handle = runtime.handle().clone();
+    Ok(OwnRuntime(Some(runtime), handle))
+}
+
+impl Plan {
+    fn open_cluster(&self, hooks: Arc<dyn Hooks>) -> Result<Cluster, Error> {
+        let file_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+        let options = ClusterOptions {
+            data_dir: self.folder.path().to_owned(),
+            durable: matches!(self.folder, Folder::Kept(_)),
+            brokers: self.ports.kafka.len(),
+            settings: self.settings.clone(),
+            topics: self.topics.clone(),
+            follower: false,
+            max_open_files: (file_limit / 4).clamp(OPEN_FILES.0, OPEN_FILES.1) as usize,
+            hooks,
+        };
+        Cluster::open(options).map_err(|error| Error::from_open(error, self.folder.path().to_owned()))
+    }
+
+    fn registry_endpoint(&self) -> LogEndpoint {
+        let security = self.security.internal_client();
+        match self.registry.transport {
+            Transport::Rpc => LogEndpoint::Rpc { address: reachable(&self.ports.rpc).to_string(), security },
+            Transport::Kafka => LogEndpoint::Kafka { address: self.bootstrap_servers(), security },
+        }
+    }
+
+    pub fn bootstrap_servers(&self) -> String {
+        self.ports.kafka.iter().map(|port| reachable(port).to_string()).collect::<Vec<_>>().join(",")
+    }
+
+    /// Serves on `port` until the cluster shuts down. The router is built on a worker, off the path of the start.
+    fn serve(
+        &self,
+        cluster: &Cluster,
+        port: &Port,
+        protocol: Protocol,
+        router: impl FnOnce() -> axum::Router + Send + 'static,
+    ) -> Result<(), Error> {
+        let hosts = self.settings.get(http::ALLOWED_HOSTS_SETTING).unwrap_or_default().split(',').map(str::trim);
+        let advertised = self.advertise.iter().map(|advertise| advertise.host.as_str());
+        let allowed_hosts = hosts.chain(advertised).filter(|host| !host.is_empty()).map(String::from).collect();
+        let options = ServeOptions { protocol, security: self.security.clone(), allowed_hosts, ..Default::default() };
+        let (listener, shutdown) = (port.listener()?, cluster.shutdown_token());
+        cluster.spawn(async move { http::serve(listener, router(), options, shutdown).await });
+        Ok(())
+    }
+}
+
+impl Stack {
+    pub fn start(plan: &Plan) -> Result<Self, Error> {
+        let runtime = new_runtime()?;
+        let entered = runtime.1.enter();
+        let cluster = plan.open_cluster(Arc::new(NoHooks))?;
+        let options = DoorOptions {
+            ports: plan.ports.kafka.clone(),
+            advertise: plan.advertise.clone(),
+            security: plan.security.clone(),
+        };
+        let door = KafkaDoor::new(cluster.clone(), options).map_err(Error::invalid)?;
+        let listening = door.clone();
+        wait_on(&runtime.1, async move { listening.listen().await })??;
+
+        let registry = Registry::new(plan.registry.clone(), plan.registry_endpoint());
+        let rpc_cluster = cluster.clone();
+        plan.serve(&cluster, &plan.ports.rpc, Protocol::Grpc, move || lowmark_rpc::router(rpc_cluster))?;
+        plan.serve(&cluster, &plan.ports.registry, Protocol::Http, move || registry.router())?;
+        plan.serve(&cluster, &plan.ports.admin, Protocol::Http, axum::Router::new)?;
+        drop(entered);
+        Ok(Self { door, runtime })
+    }
+
+    pub fn runtime(&self) -> &Handle {
+        &self.runtime.1
+    }
+
+    /// Closes every connection and ends every task. With `flush`, the logs are then synced and closed.
+    pub fn stop(self, flush: bool) -> Result<(), Error> {
+        let Self { door, runtime } = self;
+        let cluster = door.cluster().clone();
+        wait_on(&runtime.1, async move {
+            door.close().await;
+            door.cluster().stop().await;
+        })?;
+        drop(runtime);
+        if flush { cluster.close().map_err(|error| Error::Storage(error.to_string())) } else { Ok(()) }
+    }
+}
