@@ -70,6 +70,12 @@ impl Extent {
         self.bytes.start
     }
 
+    /// The same bytes in runs of at most `max_bytes`, cut without regard to batches.
+    pub fn pieces(&self, max_bytes: usize) -> impl Iterator<Item = Self> {
+        let piece = move |start| Self { bytes: start..self.bytes.end.min(start + max_bytes as u64), ..self.clone() };
+        self.bytes.clone().step_by(max_bytes).map(piece)
+    }
+
     /// Appends the batches to `out`.
     pub fn read_into(&self, out: &mut Vec<u8>) -> Result<(), StorageError> {
         let kept = out.len();
@@ -207,6 +213,7 @@ impl ReadPlan {
                 if end > run.start {
                     extents.push(Extent { files: view.files.clone(), bytes: run.start..end });
                 }
+                view.files.index.write().resume = Some((reach, end));
                 return Ok(reach);
             }
         }

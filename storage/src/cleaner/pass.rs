@@ -154,6 +154,7 @@ impl Cleaning {
         let header = SegmentHeader {
             last_id: last.header.last_id,
             advance_ms: advance_of(group, first),
+            created_ms: group.iter().map(Segment::newest_ms).fold(i64::MIN, i64::max),
             gaps: true,
             compacted: Some(Compacted { end: last.next(), clean_below: filter.mapped.end }),
             ..first.header

@@ -6,7 +6,7 @@ use super::Log;
 use crate::segment::Segment;
 use crate::{Now, StorageError};
 
-/// How long work that is due waits when a held watermark, an open transaction or a full disk is in its way.
+/// How long work that is due waits when the high watermark has yet to reach it.
 pub(crate) const RETRY_MS: i64 = 1000;
 
 impl Log {
@@ -15,15 +15,13 @@ impl Log {
         let (config, start) = (&self.config, self.written().start);
         let (gone, live) = self.segments.split_at(self.segments.partition_point(|segment| segment.next() <= start));
         let mut size_bytes = self.size_bytes() - gone.iter().map(Segment::batch_bytes).sum::<u64>();
-        live.iter().take_while(|_| config.delete).filter(|segment| segment.next() > segment.base()).map(
-            move |segment| {
-                size_bytes -= segment.batch_bytes();
-                let by_size = config.retention_bytes.is_some_and(|limit| size_bytes >= limit);
-                let by_age =
-                    config.retention_ms.and_then(|ms| segment.contents.newest_ms.checked_add(ms)?.checked_add(1));
-                (segment, if by_size { i64::MIN } else { by_age.unwrap_or(i64::MAX) })
-            },
-        )
+        let spanning = live.iter().take_while(|_| config.delete).filter(|segment| segment.next() > segment.base());
+        spanning.map(move |segment| {
+            size_bytes -= segment.batch_bytes();
+            let by_size = config.retention_bytes.is_some_and(|limit| size_bytes >= limit);
+            let by_age = config.retention_ms.and_then(|ms| segment.newest_ms().checked_add(ms)?.checked_add(1));
+            (segment, if by_size { i64::MIN } else { by_age.unwrap_or(i64::MAX) })
+        })
     }
 
     /// Applies retention and forgets idle producers.

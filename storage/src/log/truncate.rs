@@ -26,8 +26,9 @@ impl Log {
         if start <= self.written().start {
             return Ok(());
         }
-        if start == self.written().next {
-            self.roll(now)?;
+        if start == self.written().next && self.roll(now).is_err() {
+            // A full disk may have no room for a new file, yet the entry that frees the older segments may fit.
+            self.folder.ensure_online()?;
         }
         self.write_event(Event::PrefixTruncation { start }, now)?;
         if self.config.fsync == Fsync::Never {
@@ -60,8 +61,7 @@ impl Log {
         let place = self.segments.partition_point(|segment| segment.next() <= from);
         let view = self.segments[place].view();
         let cut = view.reader(Wait::Block).find(view.seek(from, Wait::Block)?, |_, _| true)?;
-        let end = cut.map_or(from, |(_, batch)| batch.base_offset.clamp(start, from.max(start)));
-        let end = end.max(view.offsets.start);
+        let end = cut.map_or(from, |(_, batch)| batch.base_offset.clamp(start.max(view.offsets.start), from));
         drop(view);
 
         let mut draft = self.copy_up_to(place, end)?;

@@ -13,7 +13,7 @@ use lowmark_records::KafkaOffset;
 
 use crate::entry::Event;
 use crate::error::Damage;
-use crate::folder::{Folder, Name, SEGMENT, SyncMark};
+use crate::folder::{Folder, INDEX, Name, SEGMENT, SyncMark};
 use crate::producers::Producers;
 use crate::segment::Segment;
 use crate::segment::index::Index;
@@ -23,13 +23,10 @@ use scan::Found;
 /// The log's segments, all durable, and the producers after the last.
 pub(crate) fn recover(folder: &Folder, fsync: Fsync) -> Result<(Vec<Segment>, Producers), OpenError> {
     let listed = folder.list()?;
-    if listed.is_empty() {
-        return Ok(Default::default());
-    }
     listed.iter().for_each(|(name, _)| folder.reserve(*name));
     let names = listed.iter().filter(|(_, extension)| *extension == SEGMENT);
     let mut files = scan::in_force(names.map(|(name, _)| Found::load(folder, *name)).collect::<Result<_, _>>()?);
-    let mark = folder.read_mark().filter(|mark| files.iter().any(|found| found.name.id == mark.segment_id));
+    let mark = live_mark(folder, &files)?;
     for found in &mut files {
         found.replay(|_, _| true)?;
         if let Some(mark) = mark.filter(|mark| mark.segment_id == found.name.id) {
@@ -42,9 +39,18 @@ pub(crate) fn recover(folder: &Folder, fsync: Fsync) -> Result<(Vec<Segment>, Pr
         last.replay(|_, _| true)?;
     }
     judge(folder, &files, &chain)?;
-    let lost_end = chain.end < files.len();
     let chain: Vec<Found> = files.drain(chain).collect();
-    Ok(repair(folder, fsync, chain, &listed, mark, lost_end)?)
+    Ok(repair(folder, fsync, chain, &listed, mark)?)
+}
+
+/// The sync mark, if its segment is in force. A segment only ever gives way to a later one.
+fn live_mark(folder: &Folder, files: &[Found]) -> Result<Option<SyncMark>, OpenError> {
+    let Some(mark) = folder.read_mark() else { return Ok(None) };
+    if files.last().is_none_or(|last| last.ids().1 < mark.segment_id) {
+        let cause = format!("the last segment, whose name ends in -{:06}.{SEGMENT}, is missing", mark.segment_id);
+        return Err(OpenError::Damaged(Damage { path: folder.mark_path(), position: 0, cause }));
+    }
+    Ok(files.iter().any(|found| found.name.id == mark.segment_id).then_some(mark))
 }
 
 fn continues(before: &Found, after: &Found) -> bool {
@@ -99,7 +105,6 @@ fn repair(
     mut chain: Vec<Found>,
     listed: &[(Name, &'static str)],
     mark: Option<SyncMark>,
-    lost_end: bool,
 ) -> Result<(Vec<Segment>, Producers), StorageError> {
     let durable = fsync != Fsync::Never;
     let kept: HashSet<u64> = chain.iter().map(|found| found.name.id).collect();
@@ -107,15 +112,17 @@ fn repair(
     let producers = chain.last_mut().and_then(|last| last.producers.take()).unwrap_or_default();
     let (file_bytes, proven_bytes) = chain.last().map_or((0, 0), |last| (last.stat.size_bytes, last.proven_bytes));
     let mut segments: Vec<Segment> = chain.into_iter().filter_map(|found| found.segment).collect();
-    let clean = needless.is_empty() && !lost_end && segments.iter().all(|segment| segment.summarised_bytes > 0);
+    let clean = needless.is_empty() && segments.iter().all(|segment| segment.summarised_bytes > 0);
 
     if let Some(last) = segments.last_mut() {
         if last.contents.size_bytes < file_bytes {
             last.files.data.set_len(last.contents.size_bytes)?;
         }
         if last.contents.size_bytes < proven_bytes {
+            let (file, byte) = (&last.files.data.path, last.contents.size_bytes);
+            tracing::warn!(?file, byte, synced_bytes = proven_bytes, "the lost tail had been synced");
             // These would vouch for bytes that are yet to be written.
-            folder.remove(&folder.path(last.files.name, crate::folder::INDEX))?;
+            folder.remove(&folder.path(last.files.name, INDEX))?;
             folder.remove(&folder.mark_path())?;
         }
         restore_start(last, mark.map_or(KafkaOffset(0), |mark| mark.start))?;

@@ -70,7 +70,13 @@ impl Found {
         Ok(Self { name, stat, proven_bytes, segment: Some(segment), producers, flaw: None })
     }
 
-    /// Replays the entries that are not yet accounted for, up to the first flaw.
+    /// The first and last id whose place the file takes.
+    pub fn ids(&self) -> (u64, u64) {
+        let ids = self.segment.as_ref().map(|segment| (segment.header.first_id, segment.header.last_id));
+        ids.unwrap_or((self.name.id, self.name.id))
+    }
+
+    /// Replays the entries that are not yet accounted for, up to the first flaw or until `visit` refuses one.
     pub fn replay(&mut self, mut visit: impl FnMut(&Segment, &Entry) -> bool) -> Result<(), StorageError> {
         let (Some(segment), Some(producers)) = (&mut self.segment, &mut self.producers) else { return Ok(()) };
         let written_ms = (self.stat.modified_ns / 1_000_000).saturating_add(segment.header.advance_ms);
@@ -134,8 +140,7 @@ pub(crate) fn in_force(mut files: Vec<Found>) -> Vec<Found> {
     files.sort_by_key(|found| Reverse(found.name.id));
     let mut by_first_id = BTreeMap::new();
     for found in files {
-        let ids = found.segment.as_ref().map(|segment| (segment.header.first_id, segment.header.last_id));
-        let (first, last) = ids.unwrap_or((found.name.id, found.name.id));
+        let (first, last) = found.ids();
         if by_first_id.range(..=last).next_back().is_none_or(|(_, &(newer_last, _))| newer_last < first) {
             by_first_id.insert(first, (last, found));
         }

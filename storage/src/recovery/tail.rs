@@ -3,7 +3,7 @@
 //! A crash can only spoil what was not yet synced, and only in two ways: a file ends early, or sectors that never
 //! reached the device read as zeros. Any other flaw with sound data after it is damage.
 
-use lowmark_records::KafkaOffset;
+use lowmark_records::{BatchHeader, HEADER_BYTES, KafkaOffset};
 
 use super::scan::Found;
 use crate::StorageError;
@@ -43,8 +43,8 @@ fn next_sound_entry(
     reached: KafkaOffset,
 ) -> Result<Option<u64>, StorageError> {
     // Records may themselves hold batches. Inside a batch that is merely cut short, only its true successor counts.
-    let head = reader.bytes(flaw_at, lowmark_records::HEADER_BYTES)?;
-    let cut_short = lowmark_records::BatchHeader::parse(head)
+    let head = reader.bytes(flaw_at, HEADER_BYTES)?;
+    let cut_short = BatchHeader::parse(head)
         .ok()
         .filter(|batch| batch.base_offset == reached && flaw_at + batch.size_bytes as u64 > size_bytes);
     let follows = |offset| cut_short.map_or(offset >= reached, |batch| offset == batch.next_offset());
@@ -72,7 +72,7 @@ fn next_sound_entry(
 }
 
 /// Rules out nearly all random bytes before a checksum is spent on them.
-fn is_likely(batch: &lowmark_records::BatchHeader) -> bool {
+fn is_likely(batch: &BatchHeader) -> bool {
     (0..0x80).contains(&batch.attributes)
         && (0..=i64::from(batch.last_offset_delta) + 1).contains(&batch.record_count.into())
 }

@@ -80,6 +80,7 @@ pub(crate) struct SegmentHeader {
     pub last_id: u64,
     pub base: Cursor,
     pub latest_epoch: Option<EpochStart>,
+    /// By the lab's clock; after compaction, the time of the sources' newest batch.
     pub created_ms: i64,
     /// The lab's advance while the segment took appends.
     pub advance_ms: i64,

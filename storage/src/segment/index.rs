@@ -94,6 +94,8 @@ pub(crate) struct Index {
     pub points: Vec<Point>,
     recent: VecDeque<Point>,
     pub stored: Option<Arc<StoredPoints>>,
+    /// Where the last read stopped for lack of room: a consumer that is catching up asks for that offset next.
+    pub resume: Option<(KafkaOffset, u64)>,
 }
 
 impl Index {

@@ -124,6 +124,11 @@ impl Segment {
         size_bytes.saturating_sub(header_bytes + (internal.len() * INTERNAL_BYTES) as u64)
     }
 
+    /// The time from which the segment ages, by the lab's clock.
+    pub fn newest_ms(&self) -> i64 {
+        if self.batch_bytes() == 0 { self.header.created_ms } else { self.contents.newest_ms }
+    }
+
     /// Takes in the batch just written at the end. If it ends a transaction, returns that transaction's first offset.
     pub fn record_batch(
         &mut self,

@@ -43,6 +43,9 @@ impl View {
         if offset <= self.offsets.start {
             return Ok(self.bytes.start);
         }
+        if let Some((_, position)) = self.files.index.read().resume.filter(|(resume_at, _)| *resume_at == offset) {
+            return Ok(position);
+        }
         let point = self.last_point(|point| point.offset <= offset, wait)?;
         if point.offset == offset {
             return Ok(point.position);

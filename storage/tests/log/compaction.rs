@@ -152,3 +152,21 @@ fn a_cut_into_compacted_segments_reopens_no_finished_transaction() {
     log.truncate_suffix(KafkaOffset(2), NOW).unwrap();
     assert!(!log.has_open_transaction(producer(1)));
 }
+
+#[test]
+fn a_horizon_whose_tombstone_was_superseded_calls_for_no_cleaning() {
+    let (_, mut log) = fresh(&config());
+    append_all(&mut log, [plain("Ab")]);
+    compact(&mut log, NOW);
+    append_all(&mut log, [plain("a")]);
+    compact(&mut log, NOW);
+    assert_eq!(log.next_deadline_ms(NOW), None);
+}
+
+#[test]
+fn a_segment_that_compaction_emptied_is_retained_for_its_full_time() {
+    let (_, mut log) = fresh(&LogConfig { segment_bytes: 100, delete: true, retention_ms: Some(1000), ..config() });
+    append_all(&mut log, [plain("a"), plain("a")]);
+    compact(&mut log, NOW);
+    assert_eq!((log.segments()[0].size_bytes, log.next_deadline_ms(NOW)), (0, Some(NOW.ms() + 1001)));
+}

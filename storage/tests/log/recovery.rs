@@ -107,12 +107,17 @@ fn cutting_the_entry_of_a_durable_start_revives_nothing() {
 }
 
 #[test]
-fn a_missing_or_shortened_segment_is_refused() {
-    for number in 0..2 {
+fn a_missing_segment_is_refused() {
+    for number in 0..3 {
         let disk = written(Fsync::Always, true);
         disk.remove(&files_ending(&disk, "log")[number]).unwrap();
         assert!(refusal(&disk, Fsync::Always).cause.contains("missing"));
+    }
+}
 
+#[test]
+fn a_sealed_segment_that_lost_whole_batches_is_refused() {
+    for number in 0..2 {
         let disk = written(Fsync::Always, true);
         let path = &files_ending(&disk, "log")[number];
         let length = (disk.files()[path].len() - batch_bytes()) as u64;

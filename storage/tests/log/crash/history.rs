@@ -39,8 +39,10 @@ impl History {
         last.map_or(0, |(base, batch)| base + i64::from(batch.header().record_count)).max(self.start_shown)
     }
 
-    pub fn observe(&mut self, log: &Log) {
-        self.acknowledged = self.acknowledged.max(log.bounds().high_watermark.0);
+    pub fn observe(&mut self, log: &Log, durable: bool) {
+        if durable {
+            self.acknowledged = self.acknowledged.max(log.bounds().high_watermark.0);
+        }
         self.start_shown = self.start_shown.max(log.bounds().start.0);
     }
 
@@ -85,7 +87,7 @@ impl History {
         promise!(start >= self.start_shown, "the start fell from {} to {start}", self.start_shown);
         promise!(start <= self.start_asked, "the start rose from {} to {start}", self.start_asked);
         self.cut(end);
-        self.observe(log);
+        self.observe(log, true);
         self.check_records(log, compacted)?;
         self.check_retries(log)
     }

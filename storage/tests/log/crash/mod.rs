@@ -1,4 +1,4 @@
-//! Crash simulation under `fsync=always`.
+//! Crash simulation.
 //!
 //! A schedule is a seeded workload with one kind of fault at one I/O step. The workload goes on after each recovery,
 //! which may itself be cut short, and ends with a power loss.
@@ -13,6 +13,8 @@ use lowmark_storage::{Cleaned, Cleaning, Fault, Flush, Flushed, Fsync, Log, LogC
 
 use crate::support::*;
 use history::History;
+
+type IgnoredSyncs = fn(&Path) -> bool;
 
 const OPERATIONS: usize = 70;
 
@@ -148,20 +150,20 @@ impl Life<'_> {
             _ => _ = self.log.close(),
         }
         if self.log.offline().is_none() {
-            self.world.history.observe(&self.log);
+            self.world.history.observe(&self.log, self.world.config.fsync == Fsync::Always);
         }
     }
 }
 
 impl World {
-    fn new(seed: u64, disk: SimDisk) -> Self {
+    fn new(seed: u64, fsync: Fsync, disk: SimDisk) -> Self {
         let mut random = Rng::with_seed(seed);
         let config = LogConfig {
             segment_bytes: random.u64(1100..4000),
             retention_bytes: Some(2500),
             compact: seed % 2 == 1,
             delete_retention_ms: random.i64(0..2),
-            fsync: Fsync::Always,
+            fsync,
             ..LogConfig::default()
         };
         Self { random, disk, config, history: History::default(), now: NOW, epoch: 0, operations_left: OPERATIONS }
@@ -221,9 +223,9 @@ impl World {
 }
 
 /// Runs `count` schedules, taking every `stride`-th I/O step of each workload, and returns the first broken promise.
-fn simulate(count: u64, stride: usize, ignored_syncs: fn(&Path) -> bool) -> Result<(), String> {
+fn simulate(fsync: Fsync, count: u64, stride: usize, ignored_syncs: IgnoredSyncs) -> Result<(), String> {
     let schedules = (0..).flat_map(|seed| {
-        let mut rehearsal = World::new(seed, SimDisk::new(0));
+        let mut rehearsal = World::new(seed, fsync, SimDisk::new(0));
         rehearsal.run(None).unwrap();
         let all = (0..rehearsal.disk.steps()).flat_map(move |step| MISHAPS.map(|mishap| (seed, mishap, step)));
         all.skip(seed as usize % stride).step_by(stride)
@@ -232,7 +234,7 @@ fn simulate(count: u64, stride: usize, ignored_syncs: fn(&Path) -> bool) -> Resu
         let context = Context(format!("seed {seed}, {mishap:?} at step {step}"));
         let disk = SimDisk::new(seed << 20 | step);
         disk.ignore_syncs(ignored_syncs);
-        World::new(seed, disk).run(Some((mishap, step))).map_err(|broken| format!("{}: {broken}", context.0))?;
+        World::new(seed, fsync, disk).run(Some((mishap, step))).map_err(|broken| format!("{}: {broken}", context.0))?;
     }
     Ok(())
 }
@@ -241,21 +243,27 @@ fn simulate(count: u64, stride: usize, ignored_syncs: fn(&Path) -> bool) -> Resu
 #[test]
 fn no_fault_at_any_step_loses_an_acknowledged_record_or_revives_a_deleted_one() {
     let result = match count_from_env("LOWMARK_CRASH_SCHEDULES", 0) {
-        0 => simulate(600, 23, |_| false),
-        count => simulate(count, count_from_env("LOWMARK_CRASH_STRIDE", 1) as usize, |_| false),
+        0 => simulate(Fsync::Always, 600, 23, |_| false),
+        count => simulate(Fsync::Always, count, count_from_env("LOWMARK_CRASH_STRIDE", 1) as usize, |_| false),
     };
     assert_eq!(result, Ok(()));
 }
 
 #[test]
+fn under_interval_syncs_a_crash_loses_a_suffix_and_nothing_else() {
+    let count = count_from_env("LOWMARK_CRASH_SCHEDULES", 200);
+    assert_eq!(simulate(Fsync::Interval, count, 37, |_| false), Ok(()));
+}
+
+#[test]
 fn the_simulation_fails_when_any_kind_of_sync_is_removed() {
-    let kinds: [(&str, fn(&Path) -> bool); 4] = [
+    let kinds: [(&str, IgnoredSyncs); 4] = [
         ("a segment", |path| path.extension().is_some_and(|extension| extension == "log")),
         ("a rewritten segment", |path| path.extension().is_some_and(|extension| extension == "tmp")),
         ("the log's folder", |path| path == Path::new(DIR)),
         ("the folder's parent", |path| Some(path) == Path::new(DIR).parent()),
     ];
     for (kind, ignored) in kinds {
-        assert!(simulate(600, 23, ignored).is_err(), "nothing was lost without the sync of {kind}");
+        assert!(simulate(Fsync::Always, 600, 23, ignored).is_err(), "nothing was lost without the sync of {kind}");
     }
 }
