@@ -18,7 +18,7 @@ pub(crate) struct JsonText<'a> {
 impl<'a> JsonText<'a> {
     pub(crate) fn new(text: &'a str) -> Result<Self, SchemaError> {
         let bytes = text.as_bytes();
-        let (mut at, mut depth, mut containers) = (0, 0_usize, 0);
+        let (mut at, mut depth, mut values) = (0, 0_usize, 0);
         let mut numbers = Vec::new();
         while let Some(&byte) = bytes.get(at) {
             let start = at;
@@ -27,10 +27,10 @@ impl<'a> JsonText<'a> {
                 b'"' => at = string_end(bytes, start),
                 b'[' | b'{' => {
                     depth += 1;
-                    containers += 1;
+                    values += 1;
                     limits::JSON_DEPTH.check(depth)?;
-                    limits::JSON_CONTAINERS.check(containers)?;
                 }
+                b',' => values += 1,
                 b']' | b'}' => depth = depth.saturating_sub(1),
                 b'-' | b'0'..=b'9' => {
                     at +=
@@ -40,6 +40,7 @@ impl<'a> JsonText<'a> {
                 _ => {}
             }
         }
+        limits::JSON_VALUES.check(values)?;
         Ok(Self { text, numbers })
     }
 

@@ -17,8 +17,8 @@ pub const TOTAL_BYTES: Limit = Limit { max: 16 << 20, what: "bytes in the refere
 pub const DEPENDENCIES: Limit = Limit { max: 1_000, what: "references, direct or not, from one schema" };
 /// Arrays and objects inside one another, in Avro and JSON Schema text. A nested Avro record takes three or four.
 pub const JSON_DEPTH: Limit = Limit { max: 256, what: "levels of JSON nesting" };
-/// Arrays and objects in one Avro or JSON Schema text.
-pub const JSON_CONTAINERS: Limit = Limit { max: 100_000, what: "JSON objects and arrays in one schema" };
+/// Values in one Avro or JSON Schema text. A field or property takes about five.
+pub const JSON_VALUES: Limit = Limit { max: 200_000, what: "JSON values in one schema" };
 /// Brackets inside one another in `.proto` text, messages inside one another, and parts of a dotted name. `protoc`
 /// stops at 32 nested messages.
 pub const PROTOBUF_DEPTH: Limit = Limit { max: 48, what: "levels of Protobuf nesting" };
@@ -26,13 +26,15 @@ pub const PROTOBUF_DEPTH: Limit = Limit { max: 48, what: "levels of Protobuf nes
 pub const PROTOBUF_DECLARATIONS: Limit = Limit { max: 100_000, what: "declarations in one Protobuf file" };
 /// Reserved names and ranges, extension ranges and oneofs of one message or enum; each is checked against every field.
 pub const PROTOBUF_RANGES: Limit = Limit { max: 1_000, what: "reservations, ranges and oneofs in one Protobuf type" };
+/// One word or number in `.proto` text. The lexer recurses on each character of some.
+pub const PROTOBUF_WORD_BYTES: Limit = Limit { max: 4_096, what: "bytes in one Protobuf word or number" };
 /// A fully qualified name, or a resolved `$id` or `$ref`. Inner names repeat it, so it multiplies memory.
 pub const NAME_BYTES: Limit = Limit { max: 2_048, what: "bytes in a qualified name or URI" };
 /// A `patternProperties` pattern that a comparison has to run.
 pub const PATTERN_BYTES: Limit = Limit { max: 2_048, what: "bytes in a property pattern" };
 /// Types being compared inside one another, following references.
 pub const COMPARISON_DEPTH: Limit = Limit { max: 5_000, what: "levels of nested or referenced types" };
-/// Work in one comparison, or in checking one schema's defaults. Looking at a field, symbol or alternative is one
+/// Work in one comparison, or on one Avro schema's names or defaults. Looking at a name or an alternative is one
 /// step, and comparing two types is ten.
 pub const STEPS: Limit = Limit { max: 5_000_000, what: "steps of work" };
 

@@ -10,6 +10,7 @@ use super::model::{Body, Field, Model, Named, Primitive, Properties, Record, Typ
 use super::name::{Name, check_identifier};
 use crate::error::brief;
 use crate::json_text::JsonText;
+use crate::limits::Budget;
 use crate::{Dependency, SchemaError, Strictness, comments};
 
 type Object = Map<String, Value>;
@@ -26,6 +27,7 @@ pub(super) fn parse(text: &str, dependencies: &[Dependency], strictness: Strictn
         awaited: HashMap::new(),
         strictness: Strictness::Stored,
         importing: true,
+        budget: Budget::default(),
     };
     for dependency in dependencies {
         parser.document(dependency.text).map_err(|error| error.within(dependency.name))?;
@@ -44,6 +46,7 @@ struct Parser {
     awaited: HashMap<Name, TypeId>,
     strictness: Strictness,
     importing: bool,
+    budget: Budget,
 }
 
 impl Parser {
@@ -60,6 +63,12 @@ impl Parser {
     fn push(&mut self, parsed: Type) -> TypeId {
         self.types.push(parsed);
         TypeId(self.types.len() - 1)
+    }
+
+    /// Each name repeats its namespace, so a short text can spell out a great deal.
+    fn name(&mut self, written: &str, space: &str) -> Result<Name, SchemaError> {
+        self.budget.spend(space.len() / 4)?;
+        Name::new(written, space)
     }
 
     /// Keeps a place for a named type whose body is not known yet.
@@ -82,7 +91,7 @@ impl Parser {
         if let Some(primitive) = Primitive::named(written) {
             return Ok(self.push(Type::Primitive(primitive, properties)));
         }
-        let (name, global) = (Name::new(written, space)?, Name::new(written, "")?);
+        let (name, global) = (self.name(written, space)?, Name::new(written, "")?);
         if let Some(&id) = self.names.get(&name).or(self.names.get(&global)).or(self.awaited.get(&name)) {
             return Ok(id);
         }
@@ -132,7 +141,7 @@ impl Parser {
         mut properties: Properties,
     ) -> Result<TypeId, SchemaError> {
         let space = object.get("namespace").and_then(Value::as_str).unwrap_or(enclosing);
-        let name = Name::new(text(object, "name", &format!("the {keyword}"))?, space)?;
+        let name = self.name(text(object, "name", &format!("the {keyword}"))?, space)?;
         name.full().split('.').try_for_each(|part| self.check_identifier("name or namespace", part))?;
         if Primitive::named(name.full()).is_some() {
             return Err(SchemaError::invalid(format!("a {keyword} may not take the name {:?}", name.full())));
@@ -156,7 +165,7 @@ impl Parser {
             return Err(SchemaError::invalid(format!("{owner} is defined differently by a reference")));
         }
         let aliases = aliases(object, &owner)?;
-        let aliases = aliases.iter().map(|alias| Name::new(alias, name.space())).collect::<Result<_, _>>()?;
+        let aliases = aliases.iter().map(|alias| self.name(alias, name.space())).collect::<Result<_, _>>()?;
         let (doc, imported) = (doc(object), self.importing);
         self.types[id.0] = Type::Named(Box::new(Named { name, aliases, doc, properties, imported, body }));
         Ok(id)

@@ -2,12 +2,17 @@
 //!
 //! Names in a descriptor are arbitrary strings, and are later printed as `.proto` text: each must be an identifier.
 
+use prost_types::field_descriptor_proto::Type;
 use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, FileDescriptorProto};
 
 use crate::error::brief;
 use crate::{SchemaError, limits};
 
 pub(super) fn check(file: &FileDescriptorProto) -> Result<(), SchemaError> {
+    if !["", "proto2", "proto3"].contains(&file.syntax()) {
+        let syntax = brief(file.syntax());
+        return Err(SchemaError::invalid(format!("the syntax {syntax:?} is not supported: use proto2 or proto3")));
+    }
     let mut checker = Checker { declarations: 0 };
     limits::DEPENDENCIES.check(file.dependency.len())?;
     let mut scope = Scope { name_bytes: 0, depth: 0 };
@@ -57,6 +62,12 @@ impl Checker {
         limits::PROTOBUF_RANGES.check(
             message.reserved_range.len() + message.reserved_name.len() + message.extension_range.len() + real_oneofs,
         )?;
+        let numbers = message.field.iter().map(FieldDescriptorProto::number);
+        let is_map_entry = message.options.as_ref().is_some_and(|options| options.map_entry());
+        if is_map_entry && !numbers.eq([1, 2]) {
+            let name = brief(message.name());
+            return Err(SchemaError::invalid(format!("the map entry {name:?} must have exactly the fields 1 and 2")));
+        }
         self.fields(scope, &message.field)?;
         self.fields(scope, &message.extension)?;
         message.oneof_decl.iter().try_for_each(|oneof| self.declare(scope, oneof.name()).map(drop))?;
@@ -67,6 +78,11 @@ impl Checker {
     fn fields(&mut self, scope: Scope, fields: &[FieldDescriptorProto]) -> Result<(), SchemaError> {
         fields.iter().try_for_each(|field| {
             limits::NAME_BYTES.check(field.type_name().len().max(field.extendee().len()))?;
+            let group = field.type_name().rsplit('.').next().filter(|_| field.r#type() == Type::Group);
+            if group.is_some_and(|group| group.to_ascii_lowercase() != field.name()) {
+                let name = brief(field.name());
+                return Err(SchemaError::invalid(format!("the group field {name:?} is not named after its group")));
+            }
             self.declare(scope, field.name()).map(drop)
         })
     }

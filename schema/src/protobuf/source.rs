@@ -1,5 +1,7 @@
 //! Reads one file, in either form, into a descriptor whose names are not yet resolved.
 
+use std::error::Error;
+
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use prost::Message;
@@ -84,7 +86,10 @@ impl Source {
                 pool.decode_file_descriptor_proto(bytes.as_slice())
             }
         }
-        .map_err(|error| SchemaError::invalid(error.to_string()))
+        .map_err(|error| match error.source() {
+            Some(cause) => SchemaError::invalid(format!("{error}: {cause}")),
+            None => SchemaError::invalid(error.to_string()),
+        })
     }
 }
 
@@ -120,6 +125,10 @@ fn check_nesting(text: &str) -> Result<(), SchemaError> {
             b'}' | b']' | b')' | b'>' if closers.pop() == Some(byte) => {}
             b'}' | b']' | b')' | b'>' | b'#' => {
                 return Err(syntax_error(text, start, &format!("unexpected '{}'", char::from(byte))));
+            }
+            _ if byte.is_ascii_alphanumeric() || byte == b'_' => {
+                at += bytes[at..].iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();
+                limits::PROTOBUF_WORD_BYTES.check(at - start)?;
             }
             // Each dot in an option's name is a message deeper.
             b'.' => dots += 1,

@@ -41,6 +41,8 @@ fn each_draft_is_checked_against_its_own_meta_schema() {
     parse(Json, &draft("draft-04", r#""minimum":1,"exclusiveMinimum":true"#), &[]);
     assert_refused(Json, &draft("draft-07", r#""minimum":1,"exclusiveMinimum":true"#), "exclusiveMinimum");
     assert_refused(Json, r#"{"type":"text"}"#, "at #/type");
+    assert_refused(Json, r#"{"allOf":[true,{"properties":{"a":"string"}}]}"#, "at #/allOf/1/properties/a:");
+    assert_refused(Json, r#"{"properties":[]}"#, "at #/properties");
     assert_refused(Json, "[]", "not a valid JSON Schema");
     assert_refused(Json, "{", "not valid JSON");
     assert!(Schema::parse_stored(Json, r#"{"minLength":"2"}"#, &[]).is_ok());

@@ -56,7 +56,8 @@ fn protobuf_depth_is_bounded_in_options_and_descriptors_too() {
 #[test]
 fn sizes_and_counts_are_bounded() {
     assert_over(Json, &format!("true{}", " ".repeat(limits::SCHEMA_BYTES.max)), limits::SCHEMA_BYTES);
-    assert_over(Json, &format!("[{}]", "[],".repeat(limits::JSON_CONTAINERS.max)), limits::JSON_CONTAINERS);
+    assert_over(Json, &format!("[{}]", "1,".repeat(limits::JSON_VALUES.max)), limits::JSON_VALUES);
+    assert_over(Protobuf, &format!("option a = {};", "1".repeat(3_000_000)), limits::PROTOBUF_WORD_BYTES);
     let long = "a".repeat(limits::NAME_BYTES.max + 1);
     assert_over(Avro, &format!("\"{long}\""), limits::NAME_BYTES);
     assert_over(Json, &format!(r#"{{"$id":"{long}"}}"#), limits::NAME_BYTES);
@@ -130,8 +131,8 @@ fn long_lists_of_alternatives_are_cheap_when_alike_and_bounded_when_not() {
     };
     let old = one_of(|i| i + 1, 2_000);
     assert_eq!(one_of(|i| i, 2_001).incompatibilities(&old), [""; 0]);
-    let scattered = one_of(|i| i * 997 % 2_000 + 1, 2_000);
-    assert!(scattered.incompatibilities(&old)[0].contains(limits::STEPS.what));
+    let reversed = one_of(|i| 2_000 - i, 2_000);
+    assert!(reversed.incompatibilities(&old)[0].contains(limits::STEPS.what));
 }
 
 #[test]

@@ -132,6 +132,7 @@ fn malformed_text_is_refused_with_the_cause() {
         ("message M { optional string a = 1 [default = \"x\n\"]; }", "not closed"),
         ("message M {} }", "unexpected '}'"),
         ("import \"Cargo.toml\";", "import \"Cargo.toml\" is not defined"),
+        ("message M { repeated E e = 1; message E { option map_entry = true; } }", "exactly the fields 1 and 2"),
         ("/* open", "never closed"),
         ("not a schema", "neither .proto text nor a base64"),
     ] {
@@ -149,4 +150,14 @@ fn a_descriptor_cannot_smuggle_text() {
     let options = FileOptions { uninterpreted_option: vec![option], ..Default::default() };
     let file = FileDescriptorProto { options: Some(options), ..Default::default() };
     assert_refused(Protobuf, &encode(&file), "uninterpreted option");
+}
+
+#[test]
+fn descriptors_that_text_cannot_express_are_refused_with_the_cause() {
+    let valid = descriptor(&parse(Protobuf, "message M { optional group G = 1 {} }", &[]));
+    let editions = FileDescriptorProto { syntax: Some("editions".to_owned()), ..valid.clone() };
+    assert_refused(Protobuf, &encode(&editions), "\"editions\" is not supported");
+    let mut renamed = valid;
+    renamed.message_type[0].field[0].name = Some("other".to_owned());
+    assert_refused(Protobuf, &encode(&renamed), "not named after its group");
 }

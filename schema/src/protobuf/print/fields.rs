@@ -127,12 +127,8 @@ impl Printer {
                 let (key, value) = (entry.map_entry_key_field().kind(), entry.map_entry_value_field().kind());
                 format!("map<{}, {}>", self.kind_name(&key, scope), self.kind_name(&value, scope))
             }
-            // Only a group's own child is printed in place: a crafted descriptor could make a group contain itself.
-            Some(group)
-                if group.full_name().rsplit_once('.').map_or("", |(parent, _)| parent) == scope
-                    && group.name().eq_ignore_ascii_case(name)
-                    && name.bytes().all(|byte| !byte.is_ascii_uppercase()) =>
-            {
+            // Only a group of this scope is printed in place: a crafted descriptor could make one contain itself.
+            Some(group) if group.full_name().rsplit_once('.').map_or("", |(parent, _)| parent) == scope => {
                 return braces(
                     &format!("{label}group {} = {number}{options}", group.name()),
                     &self.message_body(group),
