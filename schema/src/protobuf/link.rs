@@ -35,6 +35,7 @@ impl<'a> Linker<'a> {
             name.push('_');
         }
         source.add_to(&mut pool, &name)?;
+        check_map_entries(&pool)?;
         pool.get_file_by_name(&name).ok_or_else(|| SchemaError::Internal("the linked file is missing".to_owned()))
     }
 
@@ -60,5 +61,17 @@ impl<'a> Linker<'a> {
     fn add(&mut self, name: &str, source: Source) -> Result<(), SchemaError> {
         source.imports().iter().try_for_each(|import| self.import(import))?;
         source.add_to(&mut self.imports, name)
+    }
+}
+
+/// The library links a malformed map entry, and panics when asked for its key or value.
+fn check_map_entries(pool: &DescriptorPool) -> Result<(), SchemaError> {
+    let mut entries = pool.all_messages().filter(|message| message.is_map_entry());
+    match entries.find(|entry| !entry.fields().map(|field| field.number()).eq([1, 2])) {
+        Some(entry) => {
+            let name = brief(entry.full_name());
+            Err(SchemaError::invalid(format!("the map entry {name:?} must have exactly the fields 1 and 2")))
+        }
+        None => Ok(()),
     }
 }

@@ -62,12 +62,6 @@ impl Checker {
         limits::PROTOBUF_RANGES.check(
             message.reserved_range.len() + message.reserved_name.len() + message.extension_range.len() + real_oneofs,
         )?;
-        let numbers = message.field.iter().map(FieldDescriptorProto::number);
-        let is_map_entry = message.options.as_ref().is_some_and(|options| options.map_entry());
-        if is_map_entry && !numbers.eq([1, 2]) {
-            let name = brief(message.name());
-            return Err(SchemaError::invalid(format!("the map entry {name:?} must have exactly the fields 1 and 2")));
-        }
         self.fields(scope, &message.field)?;
         self.fields(scope, &message.extension)?;
         message.oneof_decl.iter().try_for_each(|oneof| self.declare(scope, oneof.name()).map(drop))?;
