@@ -7,7 +7,7 @@ use lowmark_storage::Log;
 use tokio::sync::watch;
 use uuid::Uuid;
 
-use crate::config::{BrokerConfig, ConfigError, DynamicOverrides, Overrides, TopicConfig};
+use crate::config::{BrokerConfig, DynamicOverrides, Overrides, TopicConfig};
 use crate::partition::PartitionParts;
 use crate::store::{ClusterFile, TopicFile};
 use crate::topic::{check_assignment, default_replicas, names_collide};
@@ -82,20 +82,6 @@ impl Cluster {
         self.topic(name).ok_or_else(|| AdminError::UnknownTopic(name.into()))
     }
 
-    /// A follower's logs mirror the leader's, so it applies no retention of its own.
-    fn resolve_config(
-        &self,
-        name: &str,
-        broker: &BrokerConfig,
-        own: Overrides,
-    ) -> Result<Arc<TopicConfig>, ConfigError> {
-        let mut config = TopicConfig::resolve(broker, own)?;
-        if self.is_follower() && !is_internal_topic(name) {
-            (config.log.retention_ms, config.log.retention_bytes) = (None, None);
-        }
-        Ok(Arc::new(config))
-    }
-
     fn check_room(&self, requested: usize) -> Result<(), AdminError> {
         let limit = self.config().int("max.partitions") as usize;
         if self.0.catalog.read().partition_count.saturating_add(requested) > limit {
@@ -114,7 +100,7 @@ impl Cluster {
         check_topic_name(&new.name)?;
         self.check_name_is_free(&new.name)?;
         let (broker, brokers) = (self.config(), self.broker_count());
-        let config = self.resolve_config(&new.name, &broker, new.configs.clone())?;
+        let config = Arc::new(TopicConfig::resolve(&broker, new.configs.clone())?);
         if let Some(assignment) = &new.assignment {
             let first = assignment.first().ok_or_else(|| AdminError::InvalidAssignment("No partitions.".into()))?;
             self.check_room(assignment.len())?;
@@ -173,8 +159,8 @@ impl Cluster {
     /// Recovers a stored topic. As in Kafka, a restart begins a new leader epoch.
     pub(crate) fn open_topic(&self, file: TopicFile, cluster: &ClusterFile) -> Result<(), OpenError> {
         let (services, brokers) = (&self.0.services, self.broker_count());
-        let config = self.resolve_config(&file.name, &self.config(), file.configs)?;
-        let mut topic = Topic { name: file.name.into(), id: file.id, partitions: Vec::new(), config };
+        let config = Arc::new(TopicConfig::resolve(&self.config(), file.configs)?);
+        let mut topic = Topic { name: file.name.into(), id: file.id, partitions: Vec::new(), config, is_copy: file.is_copy };
         for (index, mut replicas) in (0..).zip(file.replicas) {
             if replicas.iter().any(|&broker| broker as usize >= brokers) {
                 replicas = default_replicas(index as usize, replicas.len().min(brokers), brokers);
@@ -182,7 +168,7 @@ impl Cluster {
             let folder = self.0.store.partition_folder(&topic.name, topic.id, index);
             let log = Log::open(services.disk.clone(), folder, topic.config.log.clone(), services.clock.now())?;
             let epoch = match log.latest_epoch() {
-                latest if services.follower => latest.unwrap_or(0),
+                latest if services.follower => latest.unwrap_or(0).max(0),
                 latest => latest.map_or(0, |epoch| epoch + 1).max(cluster.leader_epoch_floor),
             };
             let (name, config) = (topic.name.clone(), topic.config.clone());
@@ -196,7 +182,8 @@ impl Cluster {
     pub(crate) fn create_topic_locked(&self, new: &NewTopic) -> Result<Arc<Topic>, AdminError> {
         let CheckedTopic { replicas, config } = self.check_new_topic(new)?;
         let id = new.id.unwrap_or_else(Uuid::new_v4);
-        let mut topic = Topic { name: new.name.as_str().into(), id, partitions: Vec::new(), config };
+        let is_copy = self.is_follower() && !is_internal_topic(&new.name);
+        let mut topic = Topic { name: new.name.as_str().into(), id, partitions: Vec::new(), config, is_copy };
         self.add_partitions(&mut topic, replicas)?;
         self.0.store.create_topic(&topic.to_file())?;
         Ok(self.publish(topic))
@@ -228,7 +215,7 @@ impl Cluster {
                 usize::try_from(total).ok().and_then(|total| total.checked_sub(current)).filter(|&n| n > 0)
             else {
                 return Err(AdminError::InvalidPartitions(format!(
-                    "The topic {name} currently has {current} partition(s); {total} would not be an increase."
+                    "Topic already has {current} partition(s); {total} would not be an increase."
                 )));
             };
             cluster.check_room(added)?;
@@ -269,7 +256,7 @@ impl Cluster {
             let mut overrides = old.config.overrides.clone();
             edit(&mut overrides)?;
             let topic =
-                Topic { config: cluster.resolve_config(&name, &cluster.config(), overrides)?, ..Topic::clone(&old) };
+                Topic { config: Arc::new(TopicConfig::resolve(&cluster.config(), overrides)?), ..Topic::clone(&old) };
             if !validate_only {
                 cluster.0.store.save_topic(&topic.to_file())?;
                 cluster.reconfigure(topic);
@@ -292,7 +279,7 @@ impl Cluster {
                 BrokerConfig::resolve(cluster.config().settings().clone(), dynamic.clone(), cluster.0.environment)?;
             let mut topics = Vec::new();
             for old in cluster.topics() {
-                let config = cluster.resolve_config(&old.name, &config, old.config.overrides.clone())?;
+                let config = Arc::new(TopicConfig::resolve(&config, old.config.overrides.clone())?);
                 topics.push(Topic { config, ..Topic::clone(&old) });
             }
             if !validate_only {

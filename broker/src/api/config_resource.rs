@@ -162,11 +162,14 @@ impl Alteration {
             let given = value.as_deref().unwrap_or_default();
             match *operation {
                 DELETE => overrides.remove(name),
-                // A value that is too long is kept as it is, for validation to refuse.
+                // An unknown name, or a value that is too long, is left for validation to refuse.
                 APPEND | SUBTRACT if given.len() <= MAX_VALUE_BYTES => {
-                    let list = define(name).filter(|definition| definition.kind == Kind::List);
-                    let list = list.ok_or_else(|| ConfigError::NotAList(shortened(name)))?;
-                    let old = overrides.get(name).map(String::as_str).or(list.default_value()).unwrap_or_default();
+                    let definition = define(name);
+                    if definition.is_some_and(|known| known.kind != Kind::List) {
+                        return Err(ConfigError::NotAList(shortened(name)));
+                    }
+                    let default = definition.and_then(Definition::default_value);
+                    let old = overrides.get(name).map(String::as_str).or(default).unwrap_or_default();
                     overrides.insert(name.clone(), edit_list(old, *operation, given))
                 }
                 _ => overrides.insert(name.clone(), given.to_owned()),

@@ -73,6 +73,9 @@ async fn append(
     };
     let id =
         request.transactional_id.as_ref().ok_or(Refusal::Request(ResponseError::TransactionalIdAuthorizationFailed))?;
+    if !cx.cluster.config().flag("transaction.partition.verification.enable") {
+        return Ok(write()?);
+    }
     let enrolled = async { cx.door.transactions().await?.while_enrolled(id, producer, &partition, write) };
     match Box::pin(enrolled).await {
         Ok(written) => Ok(written?),
@@ -127,6 +130,19 @@ pub(super) async fn serve(mut cx: Context<'_>, body: Bytes) -> Result<Answer, Cl
     })))
 }
 
+fn record_errors(error: &BatchError) -> Vec<BatchIndexAndErrorMessage> {
+    let name = |index, cause: String| {
+        BatchIndexAndErrorMessage::default().with_batch_index(index).with_batch_index_error_message(Some(cause.into()))
+    };
+    match error {
+        BatchError::InvalidRecord { index, .. } => vec![name(*index, error.to_string())],
+        BatchError::RefusedRecords(all) => {
+            all.iter().map(|record| name(record.index, record.rule.to_string())).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 fn fill_in(answer: &mut PartitionProduceResponse, outcome: &Result<Receipt, Refusal>, version: i16) -> Option<Leader> {
     (answer.base_offset, answer.log_append_time_ms, answer.log_start_offset) = (-1, -1, -1);
     let error = match outcome {
@@ -143,12 +159,8 @@ fn fill_in(answer: &mut PartitionProduceResponse, outcome: &Result<Receipt, Refu
     };
     answer.error_code = super::storage_error_for(error.code(), version >= 4).code();
     answer.error_message = Some(error.to_string().into());
-    if let PartitionError::BadBatch(
-        BatchError::InvalidRecord { index, .. } | BatchError::TimestampOutOfRange { index, .. },
-    ) = error
-    {
-        let record = BatchIndexAndErrorMessage::default().with_batch_index(*index);
-        answer.record_errors = vec![record.with_batch_index_error_message(answer.error_message.clone())];
+    if let PartitionError::BadBatch(error) = error {
+        answer.record_errors = record_errors(error);
     }
     let leader = error.leader_hint().filter(|_| version >= 10)?;
     answer.current_leader =

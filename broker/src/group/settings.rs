@@ -6,7 +6,7 @@ use lowmark_groups::{Assignor, Config};
 pub(super) fn read(config: &BrokerConfig) -> Config {
     let millis = |name| config.int(name) as i32;
     let size = |name| usize::try_from(config.int(name)).unwrap_or(0);
-    let migration = config.text("group.consumer.migration.policy");
+    let migration = &*config.text("group.consumer.migration.policy").to_ascii_lowercase();
     Config {
         initial_rebalance_delay_ms: millis("group.initial.rebalance.delay.ms"),
         min_session_timeout_ms: millis("group.min.session.timeout.ms"),

@@ -56,7 +56,7 @@ fn check(name: &str, value: &str) -> Result<(), ConfigError> {
     match broker_definition(name) {
         Some(definition) => definition.check(value),
         None if table::is_in_open_family(name) => Ok(()),
-        None => Err(ConfigError::unknown("broker", name, table::broker_definitions().map(|known| known.name))),
+        None => Err(ConfigError::unknown_for_broker(name)),
     }
 }
 

@@ -1,13 +1,15 @@
 //! Why a config was refused.
 
+use super::{Definition, table};
+
 /// How much of a user's name or value an error repeats.
 const MAX_QUOTED_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ConfigError {
-    #[error("Unknown {scope} config name: {}. The nearest known name is {nearest}.", name.escape_debug())]
+    #[error("Unknown {scope} config name: {}. The nearest known name is {nearest}.", printable(name))]
     UnknownName { scope: &'static str, name: String, nearest: &'static str },
-    #[error("Invalid value {} for configuration {}: {cause}", value.escape_debug(), name.escape_debug())]
+    #[error("Invalid value {} for configuration {}: {cause}", printable(value), printable(name))]
     InvalidValue { name: String, value: String, cause: String },
     /// Each value is valid, but not where it stands or beside another.
     #[error("{0}")]
@@ -23,13 +25,33 @@ impl ConfigError {
         Self::InvalidValue { name: shortened(name), value: shortened(value), cause: cause.into() }
     }
 
-    pub(super) fn unknown(scope: &'static str, name: &str, known: impl Iterator<Item = &'static str>) -> Self {
+    pub(super) fn unknown_for_broker(name: &str) -> Self {
+        let counterpart = table::broker_synonyms_of(name).first().copied();
+        Self::unknown("broker", name, counterpart, table::broker_definitions())
+    }
+
+    pub(super) fn unknown_for_topic(name: &str) -> Self {
+        Self::unknown("topic", name, table::topic_synonym_of(name), table::topic_definitions())
+    }
+
+    /// A topic's name given to a broker, or the reverse, has a `counterpart`, which beats any likeness in spelling.
+    fn unknown(
+        scope: &'static str,
+        name: &str,
+        counterpart: Option<&'static str>,
+        known: impl Iterator<Item = &'static Definition>,
+    ) -> Self {
         let name = shortened(name);
         // Names are often pasted from a container's environment, as in KAFKA_NUM_PARTITIONS.
         let folded = name.to_lowercase().replace(['_', '-'], ".");
-        let nearest = known.min_by_key(|known| strsim::osa_distance(&folded, known)).unwrap_or_default();
-        Self::UnknownName { scope, name, nearest }
+        let alike = || known.map(|row| row.name).min_by_key(|known| strsim::osa_distance(&folded, known));
+        Self::UnknownName { scope, name, nearest: counterpart.or_else(alike).unwrap_or_default() }
     }
+}
+
+/// Keeps control characters out of logs, and an empty text visible.
+fn printable(text: &str) -> String {
+    if text.is_empty() { "(empty)".into() } else { text.escape_debug().to_string().replace("\\\"", "\"") }
 }
 
 /// As much of a user's text as an error should repeat.

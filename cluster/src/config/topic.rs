@@ -58,8 +58,7 @@ impl TopicConfig {
 }
 
 fn check(name: &str, value: &str) -> Result<(), ConfigError> {
-    let known = || table::topic_definitions().map(|known| known.name);
-    let definition = topic_definition(name).ok_or_else(|| ConfigError::unknown("topic", name, known()))?;
+    let definition = topic_definition(name).ok_or_else(|| ConfigError::unknown_for_topic(name))?;
     if value.len() > MAX_VALUE_BYTES {
         return Err(ConfigError::invalid(name, value, format!("Value must be at most {MAX_VALUE_BYTES} bytes long")));
     }

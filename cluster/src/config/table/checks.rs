@@ -31,6 +31,11 @@ pub(super) fn retention_time(value: &str) -> Result<(), String> {
     require(value.parse() != Ok(0_i64), "Value must be unlimited (-1) or at least 1")
 }
 
+pub(super) fn migration_policy(value: &str) -> Result<(), String> {
+    let known = matches!(&*value.to_ascii_lowercase(), "disabled" | "upgrade" | "downgrade" | "bidirectional");
+    require(known, "String must be one of (case insensitive): disabled, upgrade, downgrade, bidirectional")
+}
+
 pub(super) fn not_empty(value: &str) -> Result<(), String> {
     require(!value.is_empty(), "String must be non-empty")
 }

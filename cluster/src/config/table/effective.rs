@@ -24,7 +24,7 @@ pub(super) const BROKER: &[Definition] = &[
     list("group.consumer.assignors", "uniform,range"),
     int("group.consumer.heartbeat.interval.ms", "5000").at_least(1),
     int("group.consumer.max.size", INT_MAX).at_least(1),
-    text("group.consumer.migration.policy", "bidirectional").one_of(&["disabled", "upgrade", "downgrade", "bidirectional"]),
+    text("group.consumer.migration.policy", "bidirectional").checked_by(checks::migration_policy),
     int("group.consumer.session.timeout.ms", "45000").at_least(1),
     list("group.coordinator.rebalance.protocols", "classic,consumer").one_of(&["classic", "consumer", "share", "streams"]),
     int("group.initial.rebalance.delay.ms", "0"),

@@ -86,6 +86,11 @@ pub(super) fn broker_synonyms_of(topic_config: &str) -> &'static [&'static str] 
     topic::SYNONYMS.iter().find(|(name, _)| *name == topic_config).map_or(&[], |(_, synonyms)| synonyms)
 }
 
+/// The topic config that a broker config gives the default of.
+pub(super) fn topic_synonym_of(broker_config: &str) -> Option<&'static str> {
+    topic::SYNONYMS.iter().find(|(_, synonyms)| synonyms.contains(&broker_config)).map(|(name, _)| *name)
+}
+
 /// The broker configs that mean the same as `name`, itself included, the strongest first.
 pub(super) fn broker_synonym_group(name: &str) -> Vec<&str> {
     match topic::SYNONYMS.iter().find(|(_, group)| group.contains(&name)) {

@@ -87,7 +87,8 @@ fn only_the_last_value_of_a_setting_counts() {
 #[test]
 fn a_misspelt_name_is_refused_with_the_nearest() {
     assert!(topic_refusal(&[("retenton.ms", "1")]).ends_with(" retention.ms."));
-    assert!(topic_refusal(&[("log.retention.bytes", "1")]).contains("retention.bytes."));
+    assert!(topic_refusal(&[("log.retention.bytes", "1")]).ends_with(" retention.bytes."));
+    assert!(setting_refusal("segment.ms", "1").ends_with(" log.roll.ms."));
     assert!(setting_refusal("num.partition", "1").ends_with(" num.partitions."));
     assert!(setting_refusal("KAFKA_AUTO_CREATE_TOPICS_ENABLE", "true").ends_with(" auto.create.topics.enable."));
     assert!(setting_refusal(&"x".repeat(30_000), "1").len() < 400);
@@ -97,6 +98,8 @@ fn a_misspelt_name_is_refused_with_the_nearest() {
 fn a_bad_value_is_refused_with_the_cause() {
     for (name, value, cause) in [
         ("retention.ms", "7d", "Not a number of type LONG"),
+        ("retention.ms", "", "Invalid value (empty) for"),
+        ("retention.ms", "\"1\n\"", r#"Invalid value "1\n" for"#),
         ("retention.ms", "-2", "at least -1"),
         ("segment.bytes", "2147483648", "Not a number of type INT"),
         ("segment.bytes", "13", "at least 14"),
@@ -116,6 +119,13 @@ fn a_bad_value_is_refused_with_the_cause() {
     assert!(setting_refusal("log.retention.hours", "0").contains("unlimited"));
     assert!(setting_refusal("listener.name.a.max.connections", "many").contains("Not a number"));
     assert!(!setting_refusal("sasl.users", &"secret".repeat(6000)).contains("secret"));
+}
+
+#[test]
+fn the_migration_policy_may_be_in_either_case() {
+    let name = "group.consumer.migration.policy";
+    assert_eq!(broker(&[(name, "UPGRADE")]).text(name), "UPGRADE");
+    assert!(setting_refusal(name, "sideways").contains("bidirectional"));
 }
 
 #[test]
