@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from confluent_kafka import Producer
 
 from harness import kafka, wait_until
 from harness.batches import Batch, fetch_batches
@@ -107,3 +108,16 @@ def test_unbatched_requests_in_flight_together_land_in_order(start_broker, acks)
 
     assert kafka.produce(broker, "t", sent, config=config) == list(range(len(sent)))
     assert [message.value() for message in kafka.read_to_end(broker, "t")] == sent
+
+
+def test_a_refused_batch_names_each_record_at_fault(broker):
+    kafka.create_topic(broker, "t", configs={"cleanup.policy": "compact"})
+    producer = Producer({"bootstrap.servers": broker.kafka, "linger.ms": 10_000})
+    producer.list_topics("t")
+    errors = []
+    for key in (None, "a", None, "b"):
+        producer.produce("t", "value", key, partition=0, on_delivery=lambda error, _: errors.append(error.name()))
+    producer.flush()
+
+    assert errors == ["INVALID_RECORD", "_INVALID_DIFFERENT_RECORD"] * 2
+    assert kafka.watermarks(broker, "t") == (0, 0)

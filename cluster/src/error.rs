@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
-use lowmark_records::{BatchError, KafkaOffset};
+use lowmark_records::{BatchError, BrokenRule, KafkaOffset};
 use lowmark_storage::{AppendError, OffsetOutOfRange, ReadError, StorageError, TruncateError};
 
 use crate::config::ConfigError;
@@ -91,7 +91,10 @@ fn batch_code(error: &BatchError) -> ResponseError {
         | BatchError::UnsupportedMagic(_)
         | BatchError::InvalidBatch(_)
         | BatchError::InvalidRecord { .. } => ResponseError::InvalidRecord,
-        BatchError::ProducerSetAppendTime | BatchError::TimestampOutOfRange { .. } => ResponseError::InvalidTimestamp,
+        BatchError::RefusedRecords(records) if records.iter().all(|record| record.rule == BrokenRule::KeyRequired) => {
+            ResponseError::InvalidRecord
+        }
+        BatchError::ProducerSetAppendTime | BatchError::RefusedRecords(_) => ResponseError::InvalidTimestamp,
     }
 }
 

@@ -25,6 +25,22 @@ pub enum BatchError {
     InvalidRecord { index: i32, cause: &'static str },
     #[error("a producer may not mark its batch LogAppendTime")]
     ProducerSetAppendTime,
-    #[error("timestamp {timestamp_ms} of record {index} is outside the allowed range {earliest_ms}..={latest_ms}")]
-    TimestampOutOfRange { index: i32, timestamp_ms: i64, earliest_ms: i64, latest_ms: i64 },
+    /// Never empty. Producers fail these records for their own fault, and the batch's others for being beside them.
+    #[error("the topic refuses {} of the batch's records, the first being record {}: {}", .0.len(), .0[0].index, .0[0].rule)]
+    RefusedRecords(Vec<RefusedRecord>),
+}
+
+/// A well-formed record that its topic does not take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RefusedRecord {
+    pub index: i32,
+    pub rule: BrokenRule,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BrokenRule {
+    #[error("a compacted topic takes no record without a key")]
+    KeyRequired,
+    #[error("timestamp {timestamp_ms} is outside the allowed range {earliest_ms}..={latest_ms}")]
+    TimestampRange { timestamp_ms: i64, earliest_ms: i64, latest_ms: i64 },
 }

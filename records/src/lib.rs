@@ -15,7 +15,7 @@ mod varint;
 
 pub use build::{BatchBuilder, marker_batch, retain_records};
 pub use codec::{Codec, MAX_DECOMPRESSED_BYTES};
-pub use error::BatchError;
+pub use error::{BatchError, BrokenRule, RefusedRecord};
 pub use fetched::{AbortedTransaction, read_fetched, visit_fetched};
 pub use header::{Batch, BatchHeader, HEADER_BYTES, Producer, TimestampType, batches};
 pub use offset::KafkaOffset;

@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 
-use crate::{Batch, BatchError, BatchHeader, HEADER_BYTES, TimestampType};
+use crate::{Batch, BatchError, BatchHeader, BrokenRule, HEADER_BYTES, RecordView, RefusedRecord, TimestampType};
+
+/// How many of a refused batch's records are named: librdkafka's default for the records in one batch.
+const MAX_REFUSED_RECORDS: usize = 10_000;
 
 /// The topic's settings that bear on a produced batch.
 #[derive(Clone, Copy, Debug)]
@@ -52,27 +55,32 @@ fn check_header(header: &BatchHeader) -> Result<(), BatchError> {
     ensure(has_producer || !header.is_transactional(), || "a transactional batch needs a producer id".into())
 }
 
+fn broken_rule(record: &RecordView<'_>, rules: &ProduceRules) -> Option<BrokenRule> {
+    if rules.require_keys && record.key.is_none() {
+        return Some(BrokenRule::KeyRequired);
+    }
+    let (timestamp_ms, earliest_ms, latest_ms) =
+        (record.timestamp_ms, rules.earliest_timestamp_ms, rules.latest_timestamp_ms);
+    let checked = rules.timestamp_type == TimestampType::CreateTime && timestamp_ms != -1;
+    let outside = checked && !(earliest_ms..=latest_ms).contains(&timestamp_ms);
+    outside.then_some(BrokenRule::TimestampRange { timestamp_ms, earliest_ms, latest_ms })
+}
+
 /// Returns the greatest timestamp among the records.
 fn check_records(batch: &Batch<'_>, rules: &ProduceRules) -> Result<i64, BatchError> {
-    let (mut index, mut max_timestamp_ms) = (0, -1);
-    let (earliest_ms, latest_ms) = (rules.earliest_timestamp_ms, rules.latest_timestamp_ms);
+    let (mut index, mut max_timestamp_ms, mut refused) = (0, -1, Vec::new());
     batch.try_for_each_record(|record| {
         if record.offset_delta != index.into() {
             return Err(BatchError::InvalidRecord { index, cause: "its offset delta is not its place in the batch" });
         }
-        if rules.require_keys && record.key.is_none() {
-            return Err(BatchError::InvalidRecord { index, cause: "a compacted topic takes no record without a key" });
+        if let Some(rule) = broken_rule(&record, rules).filter(|_| refused.len() < MAX_REFUSED_RECORDS) {
+            refused.push(RefusedRecord { index, rule });
         }
-        let timestamp_ms = record.timestamp_ms;
-        let allowed = timestamp_ms == -1 || (earliest_ms..=latest_ms).contains(&timestamp_ms);
-        if !allowed && rules.timestamp_type == TimestampType::CreateTime {
-            return Err(BatchError::TimestampOutOfRange { index, timestamp_ms, earliest_ms, latest_ms });
-        }
-        max_timestamp_ms = max_timestamp_ms.max(timestamp_ms);
+        max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);
         index += 1;
         Ok(())
     })?;
-    Ok(max_timestamp_ms)
+    if refused.is_empty() { Ok(max_timestamp_ms) } else { Err(BatchError::RefusedRecords(refused)) }
 }
 
 impl ValidBatch {

@@ -3,12 +3,15 @@
 It prints the name of each step that it has taken, and exits on any error, to be started again.
 """
 
+import faulthandler
 import sys
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 RECORDS_PER_TRANSACTION = 5
 TIMEOUT_S = 30
+# librdkafka can hang past its time-outs when the broker dies in mid-call, with Apache Kafka too.
+WATCHDOG_S = 10
 
 
 def main(bootstrap):
@@ -28,6 +31,7 @@ def main(bootstrap):
     consumer = Consumer(common | membership)
     consumer.subscribe(["in"])
     while True:
+        faulthandler.dump_traceback_later(WATCHDOG_S, exit=True)
         if messages := consumer.consume(RECORDS_PER_TRANSACTION, 0.1):
             transform(messages, consumer, producer)
 

@@ -54,6 +54,9 @@ def read(bootstrap, topic, offset):
 def group(bootstrap, topic, name, reset):
     with connect(bootstrap, name, reset) as consumer:
         consumer.subscribe([topic], listener=PrintAssignments())
+        # Otherwise it may join before it knows the topic, and hang if a poll times out while it joins again.
+        # It does the same with Apache Kafka when `group.initial.rebalance.delay.ms` is 0.
+        consumer.partitions_for_topic(topic)
         print_records(consumer)
 
 
@@ -71,7 +74,7 @@ def connect(bootstrap, name, reset):
 def print_records(consumer):
     try:
         while not stopping.is_set():
-            for records in consumer.poll(200).values():
+            for records in consumer.poll(500).values():
                 for record in records:
                     emit_record(record.partition, record.offset, record.timestamp, record.value)
     except OffsetOutOfRangeError:
