@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lowmark_broker::Port;
-use lowmark_cluster::NewTopic;
+use lowmark_broker::{FollowOptions, Port};
 use lowmark_cluster::config::Settings;
-use lowmark_proto::security::Security;
+use lowmark_cluster::{NewTopic, check_topic_name};
+use lowmark_proto::security::{ClientSecurity, Security};
 use lowmark_registry::RegistryConfig;
 
 use crate::stack::{Folder, Plan, Ports};
@@ -40,6 +40,8 @@ pub struct Builder {
     brokers: usize,
     topics: Vec<NewTopic>,
     settings: Vec<(String, String)>,
+    leader: Option<String>,
+    leader_settings: Vec<(String, String)>,
 }
 
 impl Default for Builder {
@@ -54,6 +56,8 @@ impl Default for Builder {
             brokers: 1,
             topics: Vec::new(),
             settings: Vec::new(),
+            leader: None,
+            leader_settings: Vec::new(),
         }
     }
 }
@@ -127,6 +131,34 @@ impl Builder {
         self
     }
 
+    /// Makes this broker a read-only replica of the Kafka cluster at `bootstrap`. It copies the topics named with
+    /// [`Self::topic`], or else all of them, at their own offsets.
+    pub fn follow(self, bootstrap: impl Into<String>) -> Self {
+        Self { leader: Some(bootstrap.into()), ..self }
+    }
+
+    /// Sets a client config for the connection to the followed cluster, such as `security.protocol`.
+    pub fn follow_set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.leader_settings.push((key.into(), value.to_string()));
+        self
+    }
+
+    fn follow_options(&self) -> Result<Option<FollowOptions>, Error> {
+        let Some(bootstrap) = self.leader.clone() else { return Ok(None) };
+        let has_port =
+            |address: &str| address.rsplit_once(':').is_some_and(|(_, port)| port.trim().parse::<u16>().is_ok());
+        if !bootstrap.split(',').all(has_port) {
+            return Err(Error::Invalid(format!("cannot follow {bootstrap:?}: give HOST:PORT[,HOST:PORT…]")));
+        }
+        self.topics.iter().try_for_each(|topic| check_topic_name(&topic.name)).map_err(Error::invalid)?;
+        let security = ClientSecurity::from_settings(self.leader_settings.iter().cloned()).map_err(Error::invalid)?;
+        Ok(Some(FollowOptions {
+            bootstrap,
+            security,
+            topics: self.topics.iter().map(|topic| topic.name.clone()).collect(),
+        }))
+    }
+
     fn bind_ports(&self) -> Result<Ports, Error> {
         let kafka = (0..self.brokers as u16).map(|broker| {
             let step = if self.kafka.port() == 0 { 0 } else { broker };
@@ -154,6 +186,7 @@ impl Builder {
             security: Security::from_settings(settings.iter()).map_err(Error::invalid)?,
             registry: RegistryConfig::from_settings(&lookup).map_err(Error::invalid)?,
             advertise: self.advertise.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
+            follow: self.follow_options()?,
             ports: self.bind_ports()?,
             folder: match self.data_dir {
                 Some(folder) => Folder::Kept(folder),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use lowmark_broker::{Advertise, DoorOptions, KafkaDoor, Port};
+use lowmark_broker::{Advertise, DoorOptions, FollowOptions, KafkaDoor, Port};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{Call, Cluster, ClusterOptions, Hooks, NewTopic};
 use lowmark_proto::http::{self, Protocol, ServeOptions};
@@ -44,6 +44,7 @@ pub(crate) struct Plan {
     pub registry: RegistryConfig,
     pub advertise: Option<Advertise>,
     pub topics: Vec<NewTopic>,
+    pub follow: Option<FollowOptions>,
 }
 
 pub(crate) struct Stack {
@@ -133,8 +134,9 @@ impl Plan {
             durable: matches!(self.folder, Folder::Kept(_)),
             brokers: self.ports.kafka.len(),
             settings: self.settings.clone(),
-            topics: self.topics.clone(),
-            follower: false,
+            // A follower's topics take their shape from the leader's.
+            topics: if self.follow.is_some() { Vec::new() } else { self.topics.clone() },
+            follower: self.follow.is_some(),
             max_open_files: (file_limit / 4).clamp(OPEN_FILES.0, OPEN_FILES.1) as usize,
             hooks,
         };
@@ -190,6 +192,9 @@ impl Stack {
         plan.serve(&cluster, &plan.ports.rpc, Protocol::Grpc, move || lowmark_rpc::router(rpc_cluster))?;
         plan.serve(&cluster, &plan.ports.registry, Protocol::Http, move || registry.router())?;
         plan.serve(&cluster, &plan.ports.admin, Protocol::Http, axum::Router::new)?;
+        if let Some(options) = &plan.follow {
+            lowmark_broker::follow(&cluster, options.clone());
+        }
         drop(entered);
         Ok(Self { door, runtime })
     }

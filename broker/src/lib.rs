@@ -5,6 +5,7 @@
 mod api;
 mod connection;
 mod door;
+mod follower;
 mod group;
 mod listener;
 mod port;
@@ -13,5 +14,6 @@ mod transaction;
 pub use api::{ApiRange, CapError, supported_apis};
 pub use door::{Advertise, DoorOptions, KafkaDoor};
 pub use group::Groups;
+pub use follower::{FollowOptions, follow};
 pub use listener::ToggleError;
 pub use port::Port;

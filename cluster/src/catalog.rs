@@ -160,7 +160,8 @@ impl Cluster {
     pub(crate) fn open_topic(&self, file: TopicFile, cluster: &ClusterFile) -> Result<(), OpenError> {
         let (services, brokers) = (&self.0.services, self.broker_count());
         let config = Arc::new(TopicConfig::resolve(&self.config(), file.configs)?);
-        let mut topic = Topic { name: file.name.into(), id: file.id, partitions: Vec::new(), config, is_copy: file.is_copy };
+        let mut topic =
+            Topic { name: file.name.into(), id: file.id, partitions: Vec::new(), config, is_copy: file.is_copy };
         for (index, mut replicas) in (0..).zip(file.replicas) {
             if replicas.iter().any(|&broker| broker as usize >= brokers) {
                 replicas = default_replicas(index as usize, replicas.len().min(brokers), brokers);

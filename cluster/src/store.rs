@@ -42,6 +42,7 @@ pub(crate) struct TopicFile {
     /// Each partition's replicas, the preferred leader first.
     pub replicas: Vec<Vec<BrokerId>>,
     pub configs: Overrides,
+    pub is_copy: bool,
 }
 
 /// A partition's folder, for reading a data folder without opening it.

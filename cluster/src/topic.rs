@@ -23,6 +23,8 @@ pub struct Topic {
     pub id: Uuid,
     pub partitions: Vec<Arc<Partition>>,
     pub config: Arc<TopicConfig>,
+    /// Made by a follower, which may therefore cut or replace it.
+    pub is_copy: bool,
 }
 
 impl Topic {
@@ -40,6 +42,7 @@ impl Topic {
             id: self.id,
             replicas: self.partitions.iter().map(|partition| partition.replicas().to_vec()).collect(),
             configs: self.config.overrides.clone(),
+            is_copy: self.is_copy,
         }
     }
 }

@@ -44,6 +44,12 @@ pub struct BrokerFlags {
     /// Play this many brokers, with ids from 0
     #[arg(long, value_name = "N", default_value_t = 1)]
     brokers: usize,
+    /// Be a read-only replica of that Kafka cluster's topics: those in --topic, else all
+    #[arg(long, value_name = "ADDR")]
+    follow: Option<String>,
+    /// Set a client config for the followed cluster, such as security.protocol=SSL; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value, requires = "follow")]
+    follow_set: Vec<(String, String)>,
     /// Set a broker config, by Kafka's name where it has one; repeatable, and wins over --config
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = key_value)]
     settings: Vec<(String, String)>,
@@ -89,7 +95,7 @@ pub fn read_user_file(path: &Path) -> Outcome<Vec<u8>> {
 }
 
 /// Shells often set a soft limit of 1,024 or 256 open files, far below what the system allows.
-fn raise_open_file_limit() {
+pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(maximum.unwrap_or(10_240).min(65_536)), maximum });
 }
@@ -120,6 +126,12 @@ impl BrokerFlags {
         }
         if let Some(address) = &self.advertise {
             builder = builder.advertise(address);
+        }
+        if let Some(leader) = &self.follow {
+            builder = self
+                .follow_set
+                .iter()
+                .fold(builder.follow(leader), |builder, (key, value)| builder.follow_set(key, value));
         }
         for (name, partitions) in &self.topics {
             builder = match *partitions {

@@ -1,0 +1,47 @@
+//! Keeping the follower's topics in line with the leader's. A copy outlives the deletion of its original, and is
+//! replaced only when the leader has a new topic of that name.
+
+use std::sync::Arc;
+
+use lowmark_cluster::config::Overrides;
+use lowmark_cluster::{NewTopic, Topic};
+use lowmark_proto::client::TopicInfo;
+
+use super::{FollowError, Follower};
+
+/// Taken from the original. Retention is not: the start follows the leader's, and a copy that is later served on its
+/// own must not expire under the user.
+const COPIED_CONFIGS: [&str; 5] =
+    ["cleanup.policy", "delete.retention.ms", "max.message.bytes", "message.timestamp.type", "min.compaction.lag.ms"];
+
+impl Follower {
+    pub(super) async fn mirror_topic(&self, remote: &TopicInfo) -> Result<Arc<Topic>, FollowError> {
+        let (name, count) = (&remote.name, remote.partitions.len());
+        match self.cluster.topic(name) {
+            Some(local) if !local.is_copy => return Err(FollowError::NotACopy),
+            Some(local) if !remote.id.is_nil() && local.id != remote.id => {
+                tracing::warn!("the leader has a new topic {name:?}, which replaces the copy of the old one");
+                self.cluster.delete_topic(local.id).await?;
+            }
+            Some(local) if local.partitions.len() < count => {
+                self.cluster.create_partitions(name.clone(), count as i32, None, false).await?;
+            }
+            Some(local) => return Ok(local),
+            None => {}
+        }
+        let new = NewTopic {
+            id: Some(remote.id).filter(|id| !id.is_nil()),
+            configs: self.configs_for(name).await,
+            ..NewTopic::new(name, Some(count as i32))
+        };
+        Ok(self.cluster.ensure_topic(new).await?)
+    }
+
+    /// A user who may read a topic but not its configs still gets a copy.
+    async fn configs_for(&self, topic: &str) -> Overrides {
+        let described = self.leader.describe_topic_configs(topic).await.unwrap_or_default();
+        let copied = described.into_iter().filter(|entry| COPIED_CONFIGS.contains(&entry.name.as_str()));
+        let kept = ["retention.ms", "retention.bytes"].map(|name| (name.to_owned(), "-1".to_owned()));
+        copied.filter_map(|entry| Some((entry.name, entry.value?))).chain(kept).collect()
+    }
+}
