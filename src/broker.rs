@@ -4,7 +4,9 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
 
+use lowmark_lab::Lab;
 use parking_lot::Mutex;
+use tokio::runtime::Handle;
 
 use crate::stack::{Folder, Plan, Stack, reachable};
 use crate::{Builder, Error};
@@ -42,6 +44,11 @@ impl Broker {
         Ok(Self { stack: Mutex::new(Some(Stack::start(&plan)?)), plan })
     }
 
+    /// The lock is not held past this call, so one thread's wait does not stall another's.
+    pub(crate) fn running(&self) -> Result<(Lab, Handle), Error> {
+        self.stack.lock().as_ref().map(|stack| (stack.lab.clone(), stack.runtime().clone())).ok_or(Error::Stopped)
+    }
+
     /// The value for a Kafka client's `bootstrap.servers`: every broker's `host:port`, in order of id.
     pub fn bootstrap_servers(&self) -> String {
         self.plan.bootstrap_servers()
@@ -77,8 +84,8 @@ impl Broker {
         self.plan.folder.path()
     }
 
-    /// Closes every connection, flushes, and starts again from the data folder, on the same ports. Fault rules end
-    /// with the run; records, offsets, schemas and the clock's advance stay.
+    /// Closes every connection, flushes, and starts again from the data folder, on the same ports. Rules added with
+    /// [`Self::add_fault`] end; records, offsets, schemas and the clock's advance stay.
     pub fn restart(&self) -> Result<(), Error> {
         let mut stack = self.stack.lock();
         stack.take().map_or(Ok(()), |running| running.stop(true))?;

@@ -11,7 +11,7 @@ use lowmark_proto::security::{ClientSecurity, Security};
 use lowmark_registry::RegistryConfig;
 
 use crate::stack::{Folder, Plan, Ports};
-use crate::{Broker, Error};
+use crate::{Broker, Error, Fault};
 
 /// Each simulated broker takes a port and a replica slot in every partition.
 const MAX_BROKERS: usize = 64;
@@ -39,6 +39,7 @@ pub struct Builder {
     data_dir: Option<PathBuf>,
     brokers: usize,
     topics: Vec<NewTopic>,
+    faults: Vec<Fault>,
     settings: Vec<(String, String)>,
     leader: Option<String>,
     leader_settings: Vec<(String, String)>,
@@ -55,6 +56,7 @@ impl Default for Builder {
             data_dir: None,
             brokers: 1,
             topics: Vec::new(),
+            faults: Vec::new(),
             settings: Vec::new(),
             leader: None,
             leader_settings: Vec::new(),
@@ -122,6 +124,12 @@ impl Builder {
     /// As [`Self::topic`], with as many partitions as `num.partitions` says.
     pub fn default_topic(mut self, name: impl Into<String>) -> Self {
         self.topics.push(NewTopic::new(name, None));
+        self
+    }
+
+    /// Sets a fault rule before the first request arrives, and again after every restart and reset.
+    pub fn fault(mut self, fault: Fault) -> Self {
+        self.faults.push(fault);
         self
     }
 
@@ -194,6 +202,7 @@ impl Builder {
             },
             settings: Arc::new(settings),
             topics: self.topics,
+            faults: self.faults,
         })
     }
 }

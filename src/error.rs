@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use lowmark_cluster::{AdminError, OpenError, PartitionError};
+use lowmark_lab::LabError;
 
 /// Why a broker could not start, or refused what it was asked.
 #[derive(Debug, thiserror::Error)]
@@ -80,6 +81,15 @@ impl Error {
                 Self::Storage(error.to_string())
             }
             _ => Self::invalid(error),
+        }
+    }
+
+    pub(crate) fn from_lab(error: LabError) -> Self {
+        match error {
+            LabError::OutOfRange { range, .. } => Self::from_admin(PartitionError::OutOfRange(range).into()),
+            LabError::NotFound(_) | LabError::UnknownPartition { .. } => Self::NotFound(error.to_string()),
+            LabError::Invalid(cause) | LabError::Conflict(cause) => Self::Invalid(cause),
+            LabError::Failed(cause) => Self::Storage(cause),
         }
     }
 

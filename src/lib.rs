@@ -18,7 +18,9 @@ mod broker;
 mod builder;
 mod error;
 mod stack;
+mod verbs;
 
 pub use broker::Broker;
 pub use builder::Builder;
 pub use error::{Error, OffsetOutOfRange};
+pub use verbs::{Appended, Batch, Codec, Fault, FaultId, FaultReport, JournalEntry, Offsets, Record, Transaction};

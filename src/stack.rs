@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use lowmark_broker::{Advertise, DoorOptions, FollowOptions, KafkaDoor, Port};
 use lowmark_cluster::config::Settings;
-use lowmark_cluster::{Call, Cluster, ClusterOptions, Hooks, NewTopic};
+use lowmark_cluster::{Cluster, ClusterOptions, Hooks, NewTopic};
+use lowmark_lab::{Faults, Lab};
 use lowmark_proto::http::{self, Protocol, ServeOptions};
 use lowmark_proto::security::Security;
 use lowmark_registry::{LogEndpoint, Registry, RegistryConfig, Transport};
 use tempfile::TempDir;
 use tokio::runtime::{Handle, Runtime};
 
-use crate::Error;
+use crate::{Error, Fault};
 
 const MAX_WORKERS: usize = 4;
 /// Bounds the syncs, cold reads and cleanings that run at once.
@@ -44,11 +45,12 @@ pub(crate) struct Plan {
     pub registry: RegistryConfig,
     pub advertise: Option<Advertise>,
     pub topics: Vec<NewTopic>,
+    pub faults: Vec<Fault>,
     pub follow: Option<FollowOptions>,
 }
 
 pub(crate) struct Stack {
-    pub door: KafkaDoor,
+    pub lab: Lab,
     runtime: OwnRuntime,
 }
 
@@ -92,26 +94,6 @@ pub(crate) fn wait_on<T: Send + 'static>(
     let (sender, receiver) = mpsc::sync_channel(1);
     runtime.spawn(async move { sender.send(work.await).is_ok() });
     receiver.recv().map_err(|_| Error::Stopped)
-}
-
-struct NoHooks;
-
-impl Hooks for NoHooks {
-    fn armed(&self) -> bool {
-        false
-    }
-    fn before<'a>(
-        &'a self,
-        _: &'a Cluster,
-        _: &'a mut Call,
-    ) -> std::pin::Pin<Box<dyn Future<Output = ()> + Send + 'a>> {
-        Box::pin(async {})
-    }
-    fn after<'a>(&'a self, _: &'a Cluster, _: &'a mut Call) -> std::pin::Pin<Box<dyn Future<Output = ()> + Send + 'a>> {
-        Box::pin(async {})
-    }
-    fn parked(&self, _: &Call) {}
-    fn record(&self, _: &Call) {}
 }
 
 fn new_runtime() -> Result<OwnRuntime, Error> {
@@ -177,26 +159,31 @@ impl Stack {
     pub fn start(plan: &Plan) -> Result<Self, Error> {
         let runtime = new_runtime()?;
         let entered = runtime.1.enter();
-        let cluster = plan.open_cluster(Arc::new(NoHooks))?;
+        let faults = Arc::new(Faults::default());
+        let cluster = plan.open_cluster(faults.clone())?;
         let options = DoorOptions {
             ports: plan.ports.kafka.clone(),
             advertise: plan.advertise.clone(),
             security: plan.security.clone(),
         };
         let door = KafkaDoor::new(cluster.clone(), options).map_err(Error::invalid)?;
-        let listening = door.clone();
-        wait_on(&runtime.1, async move { listening.listen().await })??;
-
         let registry = Registry::new(plan.registry.clone(), plan.registry_endpoint());
+        let lab = Lab::new(door.clone(), faults, registry.clone());
+        for fault in &plan.faults {
+            fault.clone().add_by(|rule| lab.add_starting_fault(rule))?;
+        }
+        wait_on(&runtime.1, async move { door.listen().await })??;
+
+        let admin = lab.clone();
         let rpc_cluster = cluster.clone();
         plan.serve(&cluster, &plan.ports.rpc, Protocol::Grpc, move || lowmark_rpc::router(rpc_cluster))?;
         plan.serve(&cluster, &plan.ports.registry, Protocol::Http, move || registry.router())?;
-        plan.serve(&cluster, &plan.ports.admin, Protocol::Http, axum::Router::new)?;
+        plan.serve(&cluster, &plan.ports.admin, Protocol::Http, move || admin.router())?;
         if let Some(options) = &plan.follow {
             lowmark_broker::follow(&cluster, options.clone());
         }
         drop(entered);
-        Ok(Self { door, runtime })
+        Ok(Self { lab, runtime })
     }
 
     pub fn runtime(&self) -> &Handle {
@@ -205,11 +192,13 @@ impl Stack {
 
     /// Closes every connection and ends every task. With `flush`, the logs are then synced and closed.
     pub fn stop(self, flush: bool) -> Result<(), Error> {
-        let Self { door, runtime } = self;
-        let cluster = door.cluster().clone();
+        let Self { lab, runtime } = self;
+        let cluster = lab.cluster().clone();
         wait_on(&runtime.1, async move {
-            door.close().await;
-            door.cluster().stop().await;
+            lab.door().close().await;
+            lab.cluster().stop().await;
+            // Removing the rules reports those that never fired.
+            lab.faults().clear();
         })?;
         drop(runtime);
         if flush { cluster.close().map_err(|error| Error::Storage(error.to_string())) } else { Ok(()) }

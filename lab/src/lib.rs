@@ -1,1 +1,20 @@
-//! Fault rules, log surgery, the admin API and its page.
+//! The fault lab: rules, log surgery, the admin API and its page.
+//!
+//! - [`Faults`] is the cluster's hooks: the [`Rule`]s and the [`Journal`].
+//! - [`Lab`] has one method for each verb. The admin API ([`Lab::router`]), the Rust `Broker` and the scenario runner
+//!   all call these.
+
+mod admin;
+mod append;
+mod error;
+mod faults;
+mod fields;
+mod journal;
+mod metrics;
+mod verbs;
+
+pub use append::{Appended, Batch, BatchProducer, BatchRecord, RecordValue, Transaction};
+pub use error::LabError;
+pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules};
+pub use journal::{Entry, JOURNAL_ENTRIES, Journal, ParkedPoll};
+pub use verbs::Lab;

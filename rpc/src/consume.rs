@@ -84,7 +84,7 @@ impl Cursor {
         let served = visit.cluster.poll(&[want], self.limits, &visit.call).await.remove(0)?;
         visit.target().served = Some(served);
         visit.review().await?;
-        let mut served = visit.target().served.take().expect("the hooks may change a read, but leave it in place");
+        let mut served = visit.target().served.clone().expect("the hooks may change a read, but leave it in place");
 
         // The reply keeps this first start, which is the one that admitted the offset.
         let start = served.bounds.start;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use clap::Args;
-use lowmark::{Broker, Builder, Error};
+use lowmark::{Broker, Builder, Error, Fault};
 use lowmark_cluster::config::parse_properties;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -56,6 +56,9 @@ pub struct BrokerFlags {
     /// Read broker configs from a .properties file, such as Kafka's server.properties
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Set the fault rules in this JSON file at start: one rule, an array, or one on each line
+    #[arg(long, value_name = "FILE")]
+    faults: Option<PathBuf>,
     /// Once every listener accepts, print their addresses as one line of JSON
     #[arg(long)]
     pub json: bool,
@@ -92,6 +95,21 @@ pub fn read_user_file(path: &Path) -> Outcome<Vec<u8>> {
         path.display()
     );
     Ok(bytes)
+}
+
+/// The text of a file that a user wrote: UTF-8, or UTF-16 with a byte-order mark, as Windows tools save it.
+pub fn read_user_text(path: &Path) -> Outcome<String> {
+    let bytes = read_user_file(path)?;
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = rest.as_chunks();
+        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok().filter(|_| odd.is_empty())
+    };
+    let text = match &bytes[..] {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(String::from),
+    };
+    text.with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
 }
 
 /// Shells often set a soft limit of 1,024 or 256 open files, far below what the system allows.
@@ -138,6 +156,10 @@ impl BrokerFlags {
                 Some(count) => builder.topic(name, count),
                 None => builder.default_topic(name),
             };
+        }
+        if let Some(path) = &self.faults {
+            let faults = Fault::parse_all(&read_user_text(path)?).with_context(|| path.display().to_string())?;
+            builder = faults.into_iter().fold(builder, Builder::fault);
         }
         let from_file = match &self.config {
             Some(path) => parse_properties(&read_user_file(path)?).with_context(|| path.display().to_string())?,

@@ -1,0 +1,63 @@
+//! The admin HTTP API and its page. The routes only translate; the work is [`Lab`]'s.
+
+mod extract;
+mod faults;
+mod page;
+mod records;
+mod surgery;
+mod topics;
+mod views;
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::http::{Method, StatusCode, Uri};
+use axum::routing::{get, post};
+
+use crate::fields::excerpt;
+use crate::{Lab, LabError};
+use extract::{Params, refusal};
+
+/// How long a route waits for an event, unless `timeout_ms` says otherwise.
+const DEFAULT_WAIT_MS: u32 = 30_000;
+
+fn wait_limit(query: &Params) -> Result<Duration, LabError> {
+    Ok(Duration::from_millis(query.number("timeout_ms")?.unwrap_or(DEFAULT_WAIT_MS).into()))
+}
+
+impl Lab {
+    /// Serve it with `lowmark_proto::http::serve`, which checks Origin, Host and credentials.
+    pub fn router(&self) -> Router {
+        Router::new()
+            .route("/", get(page::serve))
+            .route("/health", get(views::health))
+            .route("/metrics", get(views::metrics))
+            .route("/v1/cluster", get(views::cluster))
+            .route("/v1/groups", get(views::groups))
+            .route("/v1/subjects", get(views::subjects))
+            .route("/v1/faults", get(faults::list).post(faults::add).delete(faults::clear))
+            .route("/v1/faults/{id}", get(faults::show).delete(faults::remove))
+            .route("/v1/requests", get(faults::requests))
+            .route("/v1/topics", get(views::topics).post(topics::create))
+            .route("/v1/topics/{topic}", get(views::topic))
+            .route("/v1/topics/{topic}/partitions/{partition}", get(views::partition))
+            .route("/v1/topics/{topic}/partitions/{partition}/records", get(records::list))
+            .route("/v1/topics/{topic}/partitions/{partition}/truncate", post(surgery::truncate))
+            .route("/v1/topics/{topic}/partitions/{partition}/append", post(surgery::append))
+            .route("/v1/topics/{topic}/partitions/{partition}/compact", post(surgery::compact))
+            .route("/v1/topics/{topic}/partitions/{partition}/leader", post(surgery::move_leader))
+            .route("/v1/topics/{topic}/partitions/{partition}/watermark", post(surgery::hold_watermark))
+            .route("/v1/brokers/{id}/stop", post(surgery::stop_broker))
+            .route("/v1/brokers/{id}/start", post(surgery::start_broker))
+            .route("/v1/coordinators/move", post(surgery::move_coordinator))
+            .route("/v1/clock/advance", post(surgery::advance_clock))
+            .route("/v1/reset", post(surgery::reset))
+            .fallback(async |uri: Uri| {
+                refusal(StatusCode::NOT_FOUND, format!("there is no route {}", excerpt(uri.path())))
+            })
+            .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+                refusal(StatusCode::METHOD_NOT_ALLOWED, format!("{} does not take {method}", excerpt(uri.path())))
+            })
+            .with_state(self.clone())
+    }
+}

@@ -1,0 +1,106 @@
+//! Reading a JSON object field by field, so that every error names its field.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::LabError;
+
+/// How much of a user's text an error message repeats, or compares with the known names.
+const QUOTED_CHARS: usize = 80;
+
+pub(crate) struct Fields {
+    left: Map<String, Value>,
+    asked: Vec<&'static str>,
+}
+
+impl Fields {
+    pub fn of(value: Value) -> Result<Self, LabError> {
+        match value {
+            Value::Object(left) => Ok(Self { left, asked: Vec::new() }),
+            other => Err(LabError::Invalid(format!("expected an object, not {}", excerpt(&other.to_string())))),
+        }
+    }
+
+    /// The field as it stands, null included.
+    pub fn raw(&mut self, name: &'static str) -> Option<Value> {
+        self.asked.push(name);
+        self.left.shift_remove(name)
+    }
+
+    /// Null counts as absent.
+    pub fn optional<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<Option<T>, LabError> {
+        let value = self.raw(name).unwrap_or_default();
+        serde_json::from_value(value).map_err(|error| LabError::field(name, in_plain_words(&error)))
+    }
+
+    pub fn required<T: DeserializeOwned>(&mut self, name: &'static str) -> Result<T, LabError> {
+        self.optional(name)?.ok_or_else(|| {
+            let others: Vec<_> = self.left.keys().take(12).map(|key| format!("`{}`", excerpt(key))).collect();
+            let hint = if others.is_empty() { String::new() } else { format!(" (found {})", others.join(", ")) };
+            LabError::Invalid(format!("`{name}` is required{hint}"))
+        })
+    }
+
+    /// A field that holds one of a few words.
+    pub fn choice<T: Copy>(&mut self, name: &'static str, choices: &[(&str, T)]) -> Result<Option<T>, LabError> {
+        let Some(word) = self.optional::<String>(name)? else { return Ok(None) };
+        let found = choices.iter().find(|(known, _)| *known == word).map(|&(_, choice)| choice);
+        found.map(Some).ok_or_else(|| {
+            let known: Vec<_> = choices.iter().map(|&(known, _)| known).collect();
+            LabError::field(name, format!("{:?} is not one of {}", excerpt(&word), known.join(", ")))
+        })
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.left.get(name).is_some_and(|value| !value.is_null())
+    }
+
+    /// Fails if a field is left that nobody asked for.
+    pub fn finish(self) -> Result<(), LabError> {
+        self.left.keys().next().map_or(Ok(()), |name| Err(unknown_field(name, &self.asked)))
+    }
+
+    /// Fails unless every field is one of `known`. Done first, it reports a typo as a typo and not as a missing field.
+    pub fn allow_only(&self, known: &[&str]) -> Result<(), LabError> {
+        self.left
+            .keys()
+            .find(|name| !known.contains(&name.as_str()))
+            .map_or(Ok(()), |name| Err(unknown_field(name, known)))
+    }
+}
+
+fn unknown_field(name: &str, known: &[&str]) -> LabError {
+    let hint = match nearest(name, known.iter().copied()) {
+        None => "there are none here".into(),
+        Some(near) if strsim::damerau_levenshtein(excerpt(name), near) <= 2 => format!("did you mean `{near}`?"),
+        Some(_) => format!("the fields are {}", known.join(", ")),
+    };
+    LabError::Invalid(format!("unknown field `{}`; {hint}", excerpt(name)))
+}
+
+/// serde names Rust's types, which mean nothing to the caller.
+fn in_plain_words(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return excerpt(&message).into() };
+    let expected = match expected {
+        "u64" | "usize" => "a whole number from 0 up",
+        "u32" => "a whole number from 0 to 4294967295",
+        "i16" => "a whole number of 16 bits",
+        "i32" => "a whole number of 32 bits",
+        "i64" => "a whole number",
+        "a sequence" => "an array",
+        other => other,
+    };
+    format!("expected {expected}, not {}", excerpt(found.split_once(": ").map_or(found, |(_, found)| found)))
+}
+
+pub(crate) fn excerpt(text: &str) -> &str {
+    text.char_indices().nth(QUOTED_CHARS).map_or(text, |(at, _)| &text[..at])
+}
+
+/// The known name that `name` most resembles.
+pub(crate) fn nearest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
+    let name = excerpt(name).to_lowercase();
+    let likeness = |known: &T| strsim::jaro_winkler(&name, &known.as_ref().to_lowercase());
+    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+}

@@ -1,0 +1,172 @@
+//! The lab's verbs, shared by the admin API, the Rust `Broker` and the scenario runner.
+
+use std::sync::Arc;
+
+use lowmark_broker::KafkaDoor;
+use lowmark_cluster::{Access, AdminError, BrokerId, Cluster, Leader, Partition};
+use lowmark_records::KafkaOffset;
+use lowmark_registry::Registry;
+use tokio::sync::{Mutex, oneshot};
+
+use crate::{Faults, LabError, Rule};
+
+/// A handle on one running broker's lab. Cheap to clone.
+#[derive(Clone)]
+pub struct Lab(Arc<Inner>);
+
+struct Inner {
+    door: KafkaDoor,
+    faults: Arc<Faults>,
+    registry: Registry,
+    starting_rules: parking_lot::Mutex<Vec<Rule>>,
+    /// Held while listeners are closed and opened.
+    listener_turn: Mutex<()>,
+}
+
+/// A refusal that is about the request's `field`, whatever the cluster calls it.
+fn blame(field: &str) -> impl FnOnce(AdminError) -> LabError {
+    move |error| match error {
+        AdminError::UnknownBroker { .. } | AdminError::InvalidRequest(_) => LabError::field(field, error),
+        other => other.into(),
+    }
+}
+
+impl Lab {
+    /// `faults` must be the hooks of the door's cluster.
+    pub fn new(door: KafkaDoor, faults: Arc<Faults>, registry: Registry) -> Self {
+        Self(Arc::new(Inner {
+            door,
+            faults,
+            registry,
+            starting_rules: Default::default(),
+            listener_turn: Mutex::new(()),
+        }))
+    }
+
+    pub fn door(&self) -> &KafkaDoor {
+        &self.0.door
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.0.door.cluster()
+    }
+
+    pub fn faults(&self) -> &Faults {
+        &self.0.faults
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.0.registry
+    }
+
+    pub fn partition(&self, topic: &str, partition: i32) -> Result<Arc<Partition>, LabError> {
+        self.cluster().partition(topic, partition).map_err(|_| {
+            let partitions = self.cluster().topic(topic).map(|topic| topic.partitions.len());
+            LabError::UnknownPartition { topic: topic.into(), partition, partitions }
+        })
+    }
+
+    pub(crate) fn writable(&self, topic: &str, partition: i32) -> Result<Arc<Partition>, LabError> {
+        let partition = self.partition(topic, partition)?;
+        partition.admit_client_write()?;
+        Ok(partition)
+    }
+
+    /// Sets a rule, and returns its id.
+    pub fn add_fault(&self, rule: Rule) -> Result<u64, LabError> {
+        if let Some(broker) = rule.broker {
+            self.cluster().check_broker(broker).map_err(blame("broker"))?;
+        }
+        self.faults().add(rule)
+    }
+
+    /// Sets a rule that belongs to a fresh start, and so is set again by every reset.
+    pub fn add_starting_fault(&self, rule: Rule) -> Result<u64, LabError> {
+        let id = self.add_fault(rule.clone())?;
+        self.0.starting_rules.lock().push(rule);
+        Ok(id)
+    }
+
+    /// Moves the log start up to `before` (-1: the high watermark), whatever the cleanup policy, and returns the start.
+    pub async fn truncate(&self, topic: &str, partition: i32, before: i64) -> Result<i64, LabError> {
+        let (partition, before) = (self.writable(topic, partition)?, (before != -1).then_some(KafkaOffset(before)));
+        let start = partition.delete_records(before, Access::default(), true).await;
+        Ok(start.map_err(|error| LabError::from(error).about_offset("before"))?.0)
+    }
+
+    /// Rolls the segment and compacts now.
+    pub async fn compact(&self, topic: &str, partition: i32) -> Result<(), LabError> {
+        Ok(self.cluster().compact(self.partition(topic, partition)?).await?)
+    }
+
+    /// Elects `broker` in a new epoch. With `lose_from`, the batch that holds that offset and all after it are lost.
+    pub async fn move_leader(
+        &self,
+        topic: &str,
+        partition: i32,
+        broker: BrokerId,
+        lose_from: Option<i64>,
+    ) -> Result<Leader, LabError> {
+        let moved = self.cluster().move_leader(self.partition(topic, partition)?, broker, lose_from.map(KafkaOffset));
+        moved.await.map_err(|error| blame("broker")(error).about_offset("lose_from"))
+    }
+
+    /// Stops the high watermark as a slow replica would, or frees it. Returns where it stands.
+    pub fn hold_watermark(&self, topic: &str, partition: i32, hold: bool) -> Result<i64, LabError> {
+        let partition = self.partition(topic, partition)?;
+        partition.hold_watermark(hold);
+        Ok(partition.bounds().high_watermark.0)
+    }
+
+    pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), LabError> {
+        self.with_listeners(move |lab| async move { Ok(lab.door().stop_broker(broker).await?) }).await
+    }
+
+    pub async fn start_broker(&self, broker: BrokerId) -> Result<(), LabError> {
+        self.with_listeners(move |lab| async move { Ok(lab.door().start_broker(broker).await?) }).await
+    }
+
+    /// Moves the coordinator of every group and transaction.
+    pub async fn move_coordinator(&self, broker: BrokerId) -> Result<(), LabError> {
+        self.cluster().move_coordinator(broker).await.map_err(blame("broker"))
+    }
+
+    /// Returns the broker's time, once everything that fell due has run.
+    pub async fn advance_clock(&self, ms: u64) -> Result<i64, LabError> {
+        self.cluster().advance_clock(ms).await.map_err(blame("ms"))?;
+        Ok(self.cluster().clock().now_ms())
+    }
+
+    /// Back to a fresh start on the same ports. A data folder that the user chose is emptied only with `force`.
+    pub async fn reset(&self, force: bool) -> Result<(), LabError> {
+        if self.cluster().is_durable() && !force {
+            let folder = self.cluster().data_dir().display();
+            return Err(LabError::Conflict(format!(
+                "a reset deletes everything in {folder}; set `force` to true to do it"
+            )));
+        }
+        self.with_listeners(|lab| async move {
+            lab.faults().clear();
+            let outcome = lab.door().reset().await;
+            lab.registry().forget();
+            lab.faults().journal().clear();
+            let rules = lab.0.starting_rules.lock().clone();
+            rules.into_iter().try_for_each(|rule| lab.faults().add(rule).map(drop))?;
+            Ok(outcome?)
+        })
+        .await
+    }
+
+    /// Runs `work` alone, and to its end even if the caller leaves: half of it would leave ports closed.
+    async fn with_listeners<F>(&self, work: impl FnOnce(Self) -> F) -> Result<(), LabError>
+    where
+        F: Future<Output = Result<(), LabError>> + Send + 'static,
+    {
+        let (lab, work, (done, outcome)) = (self.clone(), work(self.clone()), oneshot::channel());
+        self.cluster().spawn(async move {
+            let _turn = lab.0.listener_turn.lock().await;
+            let _ = done.send(work.await);
+        });
+        outcome.await.unwrap_or_else(|_| Err(LabError::Failed("the broker is shutting down".into())))
+    }
+}
