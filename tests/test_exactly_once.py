@@ -13,7 +13,8 @@ from harness.clients import PROGRAMS
 SEEDS = [int(seed) for seed in os.environ.get("LOWMARK_SEEDS", "1,2").split(",")]
 PARTITIONS = 3
 VICTIMS = [("worker",), ("broker",), ("worker", "broker")] * 4
-INPUTS_PER_ROUND = 40
+# For each partition: enough for more steps than a round waits for.
+INPUTS_PER_ROUND = 15
 
 
 class Worker:
@@ -55,8 +56,8 @@ def test_each_input_comes_out_exactly_once(start_broker, request, seed):
         return kafka.committed(broker, "workers", "in", PARTITIONS) == [len(sent) for sent in inputs]
 
     for victims in chance.sample(VICTIMS, len(VICTIMS)):
-        feed()
         target = worker.steps() + chance.randint(1, 9)
+        feed()
         worker.wait_until(lambda target=target: worker.steps() >= target, "the worker's next steps")
         if "worker" in victims:
             worker.kill()
@@ -64,6 +65,10 @@ def test_each_input_comes_out_exactly_once(start_broker, request, seed):
             broker.crash_and_restart()
     worker.wait_until(all_consumed, "the last input")
 
+    def outputs(partition):
+        return [message.value().decode() for message in kafka.read_to_end(broker, "out", partition)]
+
     for partition, sent in enumerate(inputs):
-        outputs = [message.value().decode() for message in kafka.read_to_end(broker, "out", partition)]
-        assert outputs == [value.upper() for value in sent]
+        # The last transaction's markers may reach the offsets before they reach the output.
+        wait_until(lambda partition=partition, last=sent[-1]: last.upper() in outputs(partition), "the last output")
+        assert outputs(partition) == [value.upper() for value in sent]

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 RECORDS_PER_TRANSACTION = 5
 TIMEOUT_S = 30
 # librdkafka can hang past its time-outs when the broker dies in mid-call, with Apache Kafka too.
-WATCHDOG_S = 10
+WATCHDOG_S = 3
 
 
 def main(bootstrap):

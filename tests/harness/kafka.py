@@ -69,6 +69,7 @@ def commit(broker, group, topic, offset, partition=0):
 
 def committed(broker, group, topic, partitions=1):
     """The group's offset in each partition; negative where it has none."""
-    with consumer(broker, group) as member:
+    # A consumer that reads committed would wait here for open transactions to end.
+    with consumer(broker, group, {"isolation.level": "read_uncommitted"}) as member:
         found = member.committed([TopicPartition(topic, index) for index in range(partitions)], PATIENCE_S)
     return [entry.offset for entry in found]
