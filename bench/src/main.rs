@@ -1,0 +1,74 @@
+//! Measures lowmark and any peers side by side, interleaved, and prints medians with their spread. Linux only.
+
+mod bare;
+mod chart;
+mod contender;
+mod link;
+mod report;
+mod targets;
+mod work;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use contender::Contender;
+use report::Report;
+use work::{Bench, WORKLOADS};
+
+/// Measure lowmark and its peers side by side.
+///
+/// In a command, {port} is the port to listen on and {dir} an empty data folder. A command without {port} must print
+/// its address as 127.0.0.1:PORT. It must not fork, since CPU time and memory are read from its process.
+#[derive(Parser)]
+struct Options {
+    /// A broker that keeps its data and does not sync it; repeatable
+    #[arg(long = "peer", value_name = "NAME=COMMAND")]
+    peers: Vec<String>,
+    /// Starts librdkafka's mock cluster, which keeps little, and so is compared only on start, idle and single records
+    #[arg(long, value_name = "COMMAND", default_value = "kcat -M 1")]
+    mock: String,
+    /// The binary to measure [default: the one beside this program]
+    #[arg(long, value_name = "FILE")]
+    lowmark: Option<PathBuf>,
+    /// Run only these workloads
+    #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.map(|(name, _)| name))]
+    only: Vec<String>,
+    /// Timed rounds of each workload, after one that warms up
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
+    rounds: u32,
+    /// Write a chart of the headline figures here, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Be the bare loop, on this port and in this folder
+    #[arg(long, hide = true, num_args = 2)]
+    bare: Vec<String>,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if let [port, folder] = &options.bare[..] {
+        return bare::serve(port.parse()?, folder.as_ref());
+    }
+    let binary = options.lowmark.unwrap_or(std::env::current_exe()?.with_file_name("lowmark"));
+    ensure!(binary.is_file(), "{} is missing; run `cargo build --release` first", binary.display());
+    let mut bench = Bench {
+        lowmark: Contender::lowmark(&binary),
+        peers: options.peers.iter().map(|peer| Contender::parse(peer)).collect::<Result<_>>()?,
+        mock: Contender::parse(&format!("{}={}", contender::MOCK, options.mock))?,
+        rounds: options.rounds,
+        report: Report::default(),
+    };
+    for (name, run) in WORKLOADS {
+        if options.only.is_empty() || options.only.iter().any(|only| only == name) {
+            eprintln!("measuring {name}");
+            run(&mut bench)?;
+        }
+    }
+    print!("{}\n{}", targets::table(&bench.report), bench.report.tables());
+    if let Some(path) = options.chart {
+        std::fs::write(path, chart::svg(&bench.report))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! The samples, and the tables that show their medians and spread.
+
+use std::fmt::Write;
+
+use indexmap::{IndexMap, IndexSet};
+
+type Row = IndexMap<String, Vec<f64>>;
+
+/// Samples by measure (with its unit), and then by contender or condition.
+#[derive(Default)]
+pub struct Report {
+    rows: IndexMap<String, Row>,
+    /// Samples of a round that only warms up are dropped.
+    pub warming_up: bool,
+}
+
+pub fn quantile(samples: &[f64], fraction: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted.get(((sorted.len() as f64 - 1.0) * fraction).round() as usize).copied().unwrap_or(f64::NAN)
+}
+
+/// Three significant digits, or all of the whole ones.
+pub fn figure(value: f64) -> String {
+    let decimals = if value > 0.0 { (2 - value.log10().floor() as i32).clamp(0, 4) } else { 0 };
+    format!("{value:.0$}", decimals as usize)
+}
+
+fn cell(samples: &[f64]) -> String {
+    let [low, median, high] = [0.0, 0.5, 1.0].map(|fraction| figure(quantile(samples, fraction)));
+    if low == high { median } else { format!("{median} ({low}–{high})") }
+}
+
+impl Report {
+    pub fn add(&mut self, measure: &str, column: &str, value: f64) {
+        if !self.warming_up {
+            self.rows.entry(measure.into()).or_default().entry(column.into()).or_default().push(value);
+        }
+    }
+
+    pub fn measures(&self) -> impl Iterator<Item = &str> {
+        self.rows.keys().map(String::as_str)
+    }
+
+    pub fn medians(&self, measure: &str) -> Vec<(&str, f64)> {
+        let columns = self.rows.get(measure).into_iter().flatten();
+        columns.map(|(column, samples)| (column.as_str(), quantile(samples, 0.5))).collect()
+    }
+
+    /// Markdown: one table for each run of measures that share their first column.
+    pub fn tables(&self) -> String {
+        let rows: Vec<_> = self.rows.iter().collect();
+        let mut out = String::new();
+        for rows in rows.chunk_by(|a, b| a.1.keys().next() == b.1.keys().next()) {
+            let columns: IndexSet<&str> = rows.iter().flat_map(|(_, row)| row.keys().map(String::as_str)).collect();
+            let heading = columns.iter().copied().collect::<Vec<_>>().join(" | ");
+            let _ = writeln!(out, "| | {heading} |\n|---|{}", "--:|".repeat(columns.len()));
+            for (measure, row) in rows {
+                let cells =
+                    columns.iter().map(|&column| row.get(column).map_or(String::new(), |samples| cell(samples)));
+                let _ = writeln!(out, "| {measure} | {} |", cells.collect::<Vec<_>>().join(" | "));
+            }
+            out.push('\n');
+        }
+        out
+    }
+}

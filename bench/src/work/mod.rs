@@ -1,0 +1,71 @@
+//! The workloads. Within each, every round visits every contender, so that a slow minute hits them all.
+
+mod large;
+mod noise;
+mod real_client;
+mod rpc;
+mod scale;
+mod small;
+mod start;
+mod wide;
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use crate::contender::{Contender, Running};
+use crate::report::Report;
+
+const MIB: f64 = (1 << 20) as f64;
+const GIB: f64 = (1 << 30) as f64;
+
+type Workload = fn(&mut Bench) -> Result<()>;
+
+pub const WORKLOADS: [(&str, Workload); 10] = [
+    ("start", start::first_produce),
+    ("idle", start::idle),
+    ("large", large::run),
+    ("client", real_client::run),
+    ("single", small::one_at_a_time),
+    ("commit", small::group_commit),
+    ("rpc", rpc::run),
+    ("scale", scale::run),
+    ("wide", wide::run),
+    ("noise", noise::run),
+];
+
+pub struct Bench {
+    pub lowmark: Contender,
+    pub peers: Vec<Contender>,
+    pub mock: Contender,
+    pub rounds: u32,
+    pub report: Report,
+}
+
+impl Bench {
+    /// lowmark, the peers that keep their data, and `extra`.
+    fn contenders(&self, extra: Option<&Contender>) -> Vec<Contender> {
+        [&self.lowmark].into_iter().chain(&self.peers).chain(extra).cloned().collect()
+    }
+
+    /// Starts them, and waits until each listens.
+    fn start_all(&self, extra: Option<&Contender>) -> Result<Vec<Running>> {
+        let start = |contender: &Contender| contender.start().and_then(|running| running.connect().map(|_| running));
+        self.contenders(extra).iter().map(start).collect()
+    }
+
+    /// Runs `round` once to warm up, and then for the record. It is given the round's number.
+    fn repeat(&mut self, mut round: impl FnMut(&mut Report, u32) -> Result<()>) -> Result<()> {
+        (0..=self.rounds).try_for_each(|number| {
+            self.report.warming_up = number == 0;
+            round(&mut self.report, number)
+        })
+    }
+}
+
+/// On a virtual machine the first touch of a page can cost ten times the copy, so this much memory is touched and
+/// freed just before a timed write.
+fn warm_page_cache(bytes: usize) -> Result<()> {
+    let (mut file, block) = (tempfile::tempfile()?, vec![1; 1 << 20]);
+    Ok((0..bytes.div_ceil(block.len())).try_for_each(|_| file.write_all(&block))?)
+}
