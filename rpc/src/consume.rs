@@ -12,6 +12,7 @@ use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
 use lowmark_records::{AbortedTransaction, KafkaOffset, batches};
 use tonic::Status;
 
+use crate::backlog::Backlog;
 use crate::encode::{Encoded, encode_records};
 use crate::failure::Failure;
 use crate::visit::{Caller, Visit};
@@ -33,17 +34,19 @@ struct Cursor {
     partition: Option<Arc<Partition>>,
     offset: KafkaOffset,
     limits: PollLimits,
+    backlog: Backlog,
 }
 
-pub(crate) async fn consume(caller: &Caller, request: ConsumeRequest) -> Result<Bytes, Status> {
-    Cursor::new("rpc.Consume", request)?.advance(caller).await
+pub(crate) async fn consume(caller: &Caller, backlog: &Backlog, request: ConsumeRequest) -> Result<Bytes, Status> {
+    Cursor::new("rpc.Consume", backlog, request)?.advance(caller).await
 }
 
 pub(crate) fn subscribe(
     caller: Caller,
+    backlog: &Backlog,
     request: ConsumeRequest,
-) -> Result<impl Stream<Item = Result<Bytes, Status>>, Status> {
-    let mut cursor = Cursor::new("rpc.Subscribe", request)?;
+) -> Result<impl Stream<Item = Result<Bytes, Status>> + use<>, Status> {
+    let mut cursor = Cursor::new("rpc.Subscribe", backlog, request)?;
     if cursor.limits.max_wait.is_zero() {
         cursor.limits.max_wait = LONGEST_WAIT;
     }
@@ -53,7 +56,7 @@ pub(crate) fn subscribe(
 }
 
 impl Cursor {
-    fn new(api: &'static str, request: ConsumeRequest) -> Result<Self, Status> {
+    fn new(api: &'static str, backlog: &Backlog, request: ConsumeRequest) -> Result<Self, Status> {
         let max_bytes = match usize::try_from(request.max_bytes) {
             Ok(0) => DEFAULT_REPLY_BYTES,
             Ok(asked) => asked.min(MAX_REPLY_BYTES),
@@ -66,7 +69,7 @@ impl Cursor {
             isolation: if request.read_committed { Isolation::Committed } else { Isolation::Uncommitted },
         };
         let (topic, index, offset) = (request.topic.into(), request.partition, KafkaOffset(request.offset));
-        Ok(Self { api, topic, index, partition: None, offset, limits })
+        Ok(Self { api, topic, index, partition: None, offset, limits, backlog: backlog.clone() })
     }
 
     /// Reads one framed reply, and moves past it.
@@ -80,7 +83,7 @@ impl Cursor {
         visit.admit().await?;
         let partition = self.partition.clone().map_or_else(|| visit.partition(), Ok)?;
         self.partition = Some(partition.clone());
-        let want = Want::new(partition.clone(), self.offset, self.limits.max_bytes);
+        let want = Want::new(partition.clone(), self.offset, self.backlog.allowance(self.limits.max_bytes));
         let served = visit.cluster.poll(&[want], self.limits, &visit.call).await.remove(0)?;
         visit.target().served = Some(served);
         visit.review().await?;
@@ -102,7 +105,7 @@ impl Cursor {
             start_offset: Some(start.0),
             high_watermark: served.bounds.high_watermark.0,
         };
-        Ok(finish_frame(encoded.bytes, &rest))
+        Ok(self.backlog.count(finish_frame(encoded.bytes, &rest)))
     }
 
     /// Looks further for a record, after batches that held only markers, aborted records or nothing.
@@ -122,8 +125,9 @@ impl Cursor {
             .map(|aborted| AbortedTransaction { producer_id: aborted.producer_id, first_offset: aborted.first_offset })
             .collect();
         let is_compressed = batches(&bytes).flatten().any(|batch| batch.header.is_compressed());
-        let max_bytes = self.limits.max_bytes;
-        let work = move || encode_records(&bytes, from, &aborted, max_bytes).map_err(Failure::Unreadable);
+        let (bytes, backlog, wanted) = (self.backlog.count(bytes), self.backlog.clone(), self.limits.max_bytes);
+        let work =
+            move || encode_records(&bytes, from, &aborted, backlog.allowance(wanted)).map_err(Failure::Unreadable);
         if is_compressed { cluster.computing(work).await } else { work() }
     }
 }

@@ -6,6 +6,7 @@
 //! The methods are dispatched here, not by tonic's generated server, so that records can be encoded straight from
 //! their batches into the bytes that are sent.
 
+mod backlog;
 mod consume;
 mod encode;
 mod failure;
@@ -23,19 +24,22 @@ use lowmark_cluster::Cluster;
 use tonic::Status;
 use tower::ServiceExt;
 
+use backlog::Backlog;
 use visit::Caller;
 use wire::{RequestReader, frame};
 
 struct Door {
     cluster: Cluster,
     requests: RequestReader,
+    backlog: Backlog,
     /// Reflection and health, built on first use: decoding descriptors would slow the start.
     standard: OnceLock<Router>,
 }
 
 /// Every service of the gRPC listener.
 pub fn router(cluster: Cluster) -> Router {
-    let door = Door { cluster, requests: RequestReader::default(), standard: OnceLock::new() };
+    let door =
+        Door { cluster, requests: RequestReader::default(), backlog: Backlog::default(), standard: OnceLock::new() };
     Router::new().fallback(dispatch).with_state(Arc::new(door))
 }
 
@@ -54,8 +58,8 @@ async fn call(door: &Door, method: &str, request: Request) -> Result<Response, S
     let caller = Caller::new(door.cluster.clone(), request.headers());
     let (requests, body) = (&door.requests, request.into_body());
     let reply = match method {
-        "Consume" => consume::consume(&caller, requests.read(body).await?).await?,
-        "Subscribe" => return Ok(wire::stream(consume::subscribe(caller, requests.read(body).await?)?)),
+        "Consume" => consume::consume(&caller, &door.backlog, requests.read(body).await?).await?,
+        "Subscribe" => return Ok(wire::stream(consume::subscribe(caller, &door.backlog, requests.read(body).await?)?)),
         "GetOffsets" => frame(&methods::get_offsets(&caller, requests.read(body).await?).await?),
         "Produce" => frame(&methods::produce(&caller, requests.read(body).await?).await?),
         "DeleteRecords" => frame(&methods::delete_records(&caller, requests.read(body).await?).await?),

@@ -5,8 +5,11 @@ mod support;
 
 mod connections;
 mod embedding;
+mod lab_faults;
+mod lab_verbs;
 mod log_apis;
 mod transactions;
 mod grpc;
+mod own_client;
 mod sasl;
 mod with_rskafka;

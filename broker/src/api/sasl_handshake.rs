@@ -19,7 +19,7 @@ impl Api for SaslHandshakeRequest {
         let enabled = security.mechanisms().iter().map(|mechanism| mechanism.name().into()).collect();
         let response = match security.begin_sasl(&self.mechanism) {
             Some(exchange) => {
-                cx.session.login = Login::Exchanging { exchange: Box::new(exchange), bare: cx.version == 0 };
+                cx.session.login = Login::Exchanging { exchange, bare: cx.version == 0 };
                 SaslHandshakeResponse::default()
             }
             None => {

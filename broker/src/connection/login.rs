@@ -12,7 +12,7 @@ pub(crate) enum Login {
     AwaitingHandshake,
     /// After SaslHandshake v0 the tokens travel `bare`, with no request around them.
     Exchanging {
-        exchange: Box<SaslExchange>,
+        exchange: SaslExchange,
         bare: bool,
     },
     /// The connection closes once the reply has gone out.

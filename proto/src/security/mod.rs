@@ -24,7 +24,7 @@ use tokio_rustls::TlsAcceptor;
 pub use client::ClientSecurity;
 pub(crate) use sasl::ClientExchange;
 pub use sasl::{Mechanism, SaslError, SaslExchange, SaslStep};
-pub use stream::Stream;
+pub(crate) use stream::Stream;
 
 use settings::Settings;
 use tls::ServerTls;

@@ -60,7 +60,7 @@ pub struct SaslStep {
 
 enum ServerState {
     Fresh,
-    Challenged(scram::Challenge),
+    Challenged(Box<scram::Challenge>),
     Over,
 }
 
@@ -86,7 +86,7 @@ impl SaslExchange {
                 let challenge =
                     scram::Challenge::new(token, |name| self.users.scram_keys(name, hash)).ok_or(invalid)?;
                 let reply = challenge.server_first.clone().into_bytes();
-                self.state = ServerState::Challenged(challenge);
+                self.state = ServerState::Challenged(Box::new(challenge));
                 Ok(SaslStep { reply, user: None })
             }
             (ServerState::Challenged(challenge), _) => {

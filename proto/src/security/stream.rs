@@ -8,7 +8,7 @@ use tokio_rustls::TlsStream;
 
 /// A TCP connection, with or without TLS.
 #[derive(Debug)]
-pub enum Stream {
+pub(crate) enum Stream {
     Plain(TcpStream),
     Tls(Box<TlsStream<TcpStream>>),
 }

@@ -1,6 +1,7 @@
 //! The gRPC door, alone and beside the Kafka door.
 
 mod both_doors;
+mod faults;
 mod reading;
 mod writing;
 

@@ -77,6 +77,21 @@ async fn a_stream_waits_for_its_reader_and_so_can_be_overtaken() {
 }
 
 #[tokio::test]
+async fn clients_that_never_read_make_replies_small_and_shut_nobody_out() {
+    let (doors, mut stalled) = (Doors::open(), Vec::new());
+    doors.append(zeros(Codec::Zstd, 300, 100_000)).await;
+    while doors.consume(at(0)).await.unwrap().records.len() > 1 {
+        assert!(stalled.len() < 30, "unread replies are not counted");
+        let channel = grpc_channel(&doors.broker.rpc_addr().to_string(), &ClientSecurity::default()).unwrap();
+        let mut log = LogClient::new(channel);
+        stalled.push((log.subscribe(ConsumeRequest { max_bytes: i32::MAX, ..at(0) }).await.unwrap(), log));
+    }
+    drop(stalled);
+    let recovery = async { while doors.consume(at(0)).await.unwrap().records.len() == 1 {} };
+    tokio::time::timeout(std::time::Duration::from_secs(60), recovery).await.expect("dropped replies are uncounted");
+}
+
+#[tokio::test]
 async fn a_bad_request_is_told_apart_from_a_bad_offset() {
     let doors = Doors::open();
     for (request, code) in [
