@@ -21,6 +21,7 @@ impl Meter {
 pub(crate) struct Metrics {
     pub replays: Meter,
     pub replay_failures: Meter,
+    pub rebuilds: Meter,
     pub write_collisions: Meter,
     pub checkpoints: Meter,
     subjects: Meter,
@@ -41,6 +42,7 @@ impl Metrics {
         [
             ("replays_total", "Replays of _schemas that were started.", &self.replays),
             ("replay_failures_total", "Replays of _schemas that failed.", &self.replay_failures),
+            ("rebuilds_total", "Rereads of _schemas after a gap that may have held a deletion.", &self.rebuilds),
             ("write_collisions_total", "Writes that lost a race and were decided again.", &self.write_collisions),
             ("checkpoints_total", "Checkpoints that this registry completed.", &self.checkpoints),
             ("subjects", "Subjects, soft-deleted ones included.", &self.subjects),

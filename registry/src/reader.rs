@@ -8,8 +8,8 @@ use tokio::sync::RwLock;
 use crate::log::{Log, LogError, Page, SCHEMAS_TOPIC, Stored};
 use crate::replica::{Cursor, Replica};
 
-/// A read that is out of range although the log's bounds include it is tried this many times.
-const MAX_UNEXPLAINED_RANGE_ERRORS: u32 = 3;
+/// A read that is refused although the log's bounds include it is tried this many times.
+const MAX_UNEXPLAINED_REFUSALS: u32 = 3;
 /// More records than this are applied off the async workers, while the next page is being read.
 const MAX_INLINE_RECORDS: usize = 32;
 
@@ -31,7 +31,11 @@ pub(crate) async fn replay(log: &Log) -> Result<SharedReplica, LogError> {
     replica.cursor.start = bounds.start;
     let replica = Arc::new(RwLock::new(replica));
     match catch_up(log, &replica).await? {
-        Outcome::Current => Ok(replica),
+        Outcome::Current => {
+            // What a tombstone removes is compacted away before the tombstone is, so a replay reads neither.
+            replica.write().await.may_have_missed_tombstones = false;
+            Ok(replica)
+        }
         Outcome::Rewritten => Err(LogError::Failed("the topic was deleted or lost records while being read".into())),
     }
 }
@@ -53,28 +57,28 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     async fn run(mut self) -> Result<Outcome, LogError> {
-        let mut anchor = self.cursor.anchor.clone().filter(|anchor| anchor.offset >= self.cursor.start);
+        let mut anchor = self.cursor.anchor.clone();
         let mut target = None;
         let mut unexplained = 0;
         loop {
-            let anchor = anchor.take();
-            let from = anchor.as_ref().map_or(self.cursor.position, |anchor| anchor.offset);
             let known_start = self.cursor.start;
+            anchor.take_if(|anchor| anchor.offset < known_start);
+            let from = anchor.as_ref().map_or(self.cursor.position, |anchor| anchor.offset);
             let page = match self.log.read(SCHEMAS_TOPIC, from).await {
-                Err(LogError::OutOfRange) => {
+                Err(error @ (LogError::OutOfRange | LogError::UnknownTopic)) => {
                     if self.find_start().await? == Outcome::Rewritten {
                         return Ok(Outcome::Rewritten);
                     }
                     unexplained += u32::from(self.cursor.start <= from);
-                    if unexplained == MAX_UNEXPLAINED_RANGE_ERRORS {
-                        return Err(LogError::OutOfRange);
+                    if unexplained == MAX_UNEXPLAINED_REFUSALS {
+                        return Err(LogError::Failed(format!("at offset {from}, within the log's bounds, {error}")));
                     }
                     target = None;
                     continue;
                 }
                 page => page?,
             };
-            if self.contradicts(&page, anchor.as_ref()).await? {
+            if self.contradicts(&page, anchor.take().as_ref()).await? {
                 return Ok(Outcome::Rewritten);
             }
             // When the start has moved, the checkpoint that explains it may lie past the first target.
@@ -89,7 +93,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Asks for the log's start after a read was out of range, and moves up to it.
+    /// Asks for the log's start after a read was refused, and moves up to it.
     async fn find_start(&mut self) -> Result<Outcome, LogError> {
         let bounds = self.log.bounds(SCHEMAS_TOPIC).await?;
         if bounds.end < self.cursor.position || bounds.start < self.cursor.start {

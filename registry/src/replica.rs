@@ -34,6 +34,8 @@ pub(crate) struct Replica {
     pub gaps: u64,
     /// The value of `gaps` when the id floor was last read.
     pub gaps_at_floor_check: Option<u64>,
+    /// Whether compaction may have taken a tombstone before it was read, which leaves a deleted entry in the state.
+    pub may_have_missed_tombstones: bool,
     pub malformed: u64,
     /// Records that lost a race.
     pub void: u64,
@@ -68,6 +70,7 @@ impl Replica {
     pub fn advance(&mut self, records: &[Stored], cursor: Cursor) {
         if cursor.position - self.cursor.position > records.len() as i64 {
             self.gaps += 1;
+            self.may_have_missed_tombstones = true;
         }
         for record in records {
             if let Err(cause) = self.apply(record) {

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::TruncationPolicy;
 use crate::error::{Code, RegistryError, Result};
 use crate::floor::Floor;
-use crate::log::{Log, SCHEMAS_TOPIC};
+use crate::log::{Log, LogError, SCHEMAS_TOPIC};
 use crate::metrics::Metrics;
 use crate::parser::Parser;
 use crate::reader::{self, Outcome, SharedReplica};
@@ -130,24 +130,9 @@ impl Session {
     }
 
     async fn refresh(&self) -> Result<SharedReplica> {
-        let known = self.replica.lock().clone();
-        let failure = |error| RegistryError::from_log(&format!("read {SCHEMAS_TOPIC}"), &error);
-        let replica = match known {
-            Some(replica) if reader::catch_up(&self.log, &replica).await.map_err(failure)? == Outcome::Current => {
-                replica
-            }
-            known => {
-                if known.is_some() {
-                    tracing::warn!("{SCHEMAS_TOPIC} was deleted or lost its latest records; replaying it");
-                    *self.replica.lock() = None;
-                    self.warned_start.store(0, Relaxed);
-                }
-                self.metrics.replays.increment();
-                let replayed = reader::replay(&self.log).await;
-                let replica = replayed.inspect_err(|_| self.metrics.replay_failures.increment()).map_err(failure)?;
-                self.replica.lock().insert(replica).clone()
-            }
-        };
+        let replica = self.read_log().await;
+        let replica = replica.map_err(|error| RegistryError::from_log(&format!("read {SCHEMAS_TOPIC}"), &error))?;
+        *self.replica.lock() = Some(Arc::clone(&replica));
         let highest_id = {
             let replica = replica.read().await;
             self.warn_of_truncation(&replica);
@@ -156,6 +141,33 @@ impl Session {
         };
         self.raise_floor(highest_id).await;
         Ok(replica)
+    }
+
+    async fn read_log(&self) -> Result<SharedReplica, LogError> {
+        let known = self.replica.lock().clone();
+        if let Some(replica) = known {
+            if reader::catch_up(&self.log, &replica).await? == Outcome::Current {
+                return self.without_missed_deletions(replica).await;
+            }
+            tracing::warn!("{SCHEMAS_TOPIC} was deleted or lost its latest records; replaying it");
+            *self.replica.lock() = None;
+            self.warned_start.store(0, Relaxed);
+        }
+        self.metrics.replays.increment();
+        reader::replay(&self.log).await.inspect_err(|_| self.metrics.replay_failures.increment())
+    }
+
+    /// An idle registry can fall further behind than tombstones are kept. After a gap it therefore rebuilds its state
+    /// from the log, unless it knows more than the log does.
+    async fn without_missed_deletions(&self, replica: SharedReplica) -> Result<SharedReplica, LogError> {
+        let in_doubt = |replica: &Replica| replica.may_have_missed_tombstones && replica.log_is_whole();
+        if !in_doubt(&*replica.read().await) {
+            return Ok(replica);
+        }
+        self.metrics.rebuilds.increment();
+        let rebuilt = reader::replay(&self.log).await?;
+        let is_whole = rebuilt.read().await.is_whole();
+        Ok(if is_whole { rebuilt } else { replica })
     }
 
     fn warn_of_truncation(&self, replica: &Replica) {

@@ -19,7 +19,7 @@ const WRITE_DEADLINE: Duration = Duration::from_secs(30);
 /// A long write is cut into batches of about this size, well below Kafka's default `max.message.bytes`.
 const BATCH_BYTES: usize = 256 << 10;
 /// The longest pause after a lost race.
-const MAX_PAUSE_MS: u64 = 100;
+const MAX_PAUSE: Duration = Duration::from_millis(100);
 
 /// Whether a write may go ahead although the truncation policy refuses requests.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,6 +53,7 @@ impl Session {
         let mut unconfirmed_deletion = None;
         let mut losses = 0;
         loop {
+            let began = Instant::now();
             let replica = self.sync_for_writing().await?;
             if if_cut == IfCut::ObeyPolicy {
                 self.admit(&replica)?;
@@ -60,7 +61,9 @@ impl Session {
             let (position, end, highest_id) = (replica.cursor.position, replica.cursor.end, replica.state.ids.highest);
             let decide = Arc::clone(&decide);
             let plan = match self.compute(replica, move |replica, parser| decide(replica, parser)).await {
-                Err(error) if error.status() == 404 => return unconfirmed_deletion.ok_or(error),
+                Err(error) if matches!(error.code, Code::SubjectNotFound | Code::VersionNotFound) => {
+                    return unconfirmed_deletion.ok_or(error);
+                }
                 plan => plan?,
             };
             if plan.drafts.is_empty() {
@@ -82,10 +85,11 @@ impl Session {
                     WRITE_DEADLINE.as_secs()
                 )));
             }
-            losses += 1;
-            if losses > 2 {
-                sleep(Duration::from_millis(fastrand::u64(..=MAX_PAUSE_MS.min(losses / 2)))).await;
+            // Over Kafka a void record takes an offset too, so writers in lockstep can keep voiding each other.
+            if losses > 0 {
+                sleep((began.elapsed() * losses).min(MAX_PAUSE).mul_f64(fastrand::f64())).await;
             }
+            losses += 1;
         }
     }
 
