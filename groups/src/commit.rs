@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 
 use crate::coordinator::Group;
 use crate::offsets::Slot;
-use crate::record::MAX_STRING_BYTES;
+use crate::record::{FIXED_BYTES, MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::step::check_group_id;
 use crate::topics::has_partition;
 use crate::{CommittedOffset, Coordinator, Record};
@@ -74,7 +74,7 @@ pub struct OffsetQuery<'a> {
 }
 
 /// A partition and what the group holds for it.
-pub type FetchedOffset = (i32, Result<Option<CommittedOffset>, ResponseError>);
+pub type FetchedOffset<'a> = (i32, Result<Option<&'a CommittedOffset>, ResponseError>);
 
 impl Committer<'_> {
     pub(crate) fn is_anonymous(&self) -> bool {
@@ -105,7 +105,12 @@ impl Coordinator {
         offsets: &[NewOffset],
         now_ms: i64,
     ) -> (PartitionOutcomes, Vec<Record>) {
-        let admitted = self.check_committer(committer);
+        let sizes = offsets.iter().map(|new| {
+            FIXED_BYTES + committer.group_id.len() + new.topic.len() + new.metadata.len().min(MAX_STRING_BYTES)
+        });
+        let fits =
+            if sizes.sum::<usize>() <= MAX_STORED_BYTES { Ok(()) } else { Err(ResponseError::InvalidCommitOffsetSize) };
+        let admitted = self.check_committer(committer).and(fits);
         let expire_ms = match committer.kind {
             CommitKind::Plain { retention_ms: Some(retention_ms), .. } => Some(now_ms.saturating_add(retention_ms)),
             _ => None,
@@ -151,13 +156,16 @@ impl Coordinator {
     }
 
     /// A group's offsets, by topic. An unknown group has none, which is no error.
-    pub fn fetch_offsets(&self, query: &OffsetQuery) -> Result<Vec<(String, Vec<FetchedOffset>)>, ResponseError> {
+    pub fn fetch_offsets<'a>(
+        &'a self,
+        query: &OffsetQuery,
+    ) -> Result<Vec<(String, Vec<FetchedOffset<'a>>)>, ResponseError> {
         if let Some(Group::Consumer(group)) = self.groups.get(query.group_id) {
             group.check_fetch(query.member_id, query.member_epoch)?;
         }
-        let read = |slot: Option<&Slot>| match slot {
+        let read = |slot: Option<&'a Slot>| match slot {
             Some(slot) if query.require_stable && slot.is_pending() => Err(ResponseError::UnstableOffsetCommit),
-            slot => Ok(slot.and_then(Slot::committed).cloned()),
+            slot => Ok(slot.and_then(Slot::committed)),
         };
         let Some(topics) = &query.topics else {
             let slots: Vec<_> =

@@ -138,7 +138,7 @@ impl Coordinator {
     pub fn summary(&self, group_id: &str) -> Option<GroupSummary> {
         let group = self.groups.get(group_id)?;
         let (generation, protocol, members) = match group {
-            Group::Classic(group) => (group.generation(), group.protocol(), group.member_summaries()),
+            Group::Classic(group) => (group.generation(), group.protocol(), group.member_summaries(&self.topics)),
             Group::Consumer(group) => {
                 (group.epoch(), Some(group.assignor(&self.config).name()), group.member_summaries(&self.topics))
             }

@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::consumer_group_describe_response::DescribedGroup;
 use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
+use kafka_protocol::protocol::Encodable;
 
-use super::group_context::GROUP_OPERATIONS;
+use super::group_context::{GROUP_OPERATIONS, collect_reply};
 use super::{Api, Context};
 
 fn refused(group_id: &GroupId, error: ResponseError) -> DescribedGroup {
@@ -26,9 +27,9 @@ impl Api for ConsumerGroupDescribeRequest {
                 Ok(group) => group,
                 Err(refusal) => refused(id, refusal.error).with_error_message(Some(refusal.message.into())),
             });
-            described.collect()
+            collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
         });
-        match describe.await {
+        match describe.await.flatten() {
             Ok(groups) => ConsumerGroupDescribeResponse::default().with_groups(groups),
             Err(error) => self.refuse(cx.version, error),
         }

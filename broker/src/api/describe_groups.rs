@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+use kafka_protocol::protocol::Encodable;
 use lowmark_groups::Refusal;
 
-use super::group_context::GROUP_OPERATIONS;
+use super::group_context::{GROUP_OPERATIONS, collect_reply};
 use super::{Api, Context};
 
 fn dead(group_id: &GroupId, refusal: Refusal, version: i16) -> DescribedGroup {
@@ -31,9 +32,9 @@ impl Api for DescribeGroupsRequest {
                 }
                 group
             });
-            described.collect()
+            collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
         });
-        match describe.await {
+        match describe.await.flatten() {
             Ok(groups) => DescribeGroupsResponse::default().with_groups(groups),
             Err(error) => self.refuse(cx.version, error),
         }

@@ -9,6 +9,22 @@ use crate::group::serves_consumer_protocol;
 /// READ, DELETE and DESCRIBE: all that can be done to a group, since there are no ACLs.
 pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
 
+/// The largest reply about groups or offsets. A small request can ask for one large thing many times over.
+const MAX_REPLY_BYTES: usize = 100 << 20;
+
+/// Collects the parts of a reply, and gives up as soon as they are too large together.
+pub(super) fn collect_reply<T>(
+    parts: impl Iterator<Item = T>,
+    size: impl Fn(&T) -> usize,
+) -> Result<Vec<T>, ResponseError> {
+    let mut total = 0;
+    let parts = parts.map(|part| {
+        total += size(&part);
+        if total <= MAX_REPLY_BYTES { Ok(part) } else { Err(ResponseError::InvalidRequest) }
+    });
+    parts.collect()
+}
+
 impl Context<'_> {
     /// Runs one step of the group coordinator, which gets the time, if this broker is the coordinator.
     pub(super) async fn coordinate<T>(

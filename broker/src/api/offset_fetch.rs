@@ -13,11 +13,12 @@ use kafka_protocol::protocol::StrBytes;
 use lowmark_cluster::Target;
 use lowmark_groups::{FetchedOffset, OffsetQuery};
 
+use super::group_context::collect_reply;
 use super::{Api, Context, error_code};
 
 const SEVERAL_GROUPS_FROM: i16 = 8;
 
-type Fetched = Vec<(String, Vec<FetchedOffset>)>;
+type Fetched<'a> = Vec<(String, Vec<FetchedOffset<'a>>)>;
 
 /// One for each group. Only one of the two layouts holds anything.
 fn queries(request: &OffsetFetchRequest) -> Vec<OffsetQuery<'_>> {
@@ -48,7 +49,7 @@ fn queries(request: &OffsetFetchRequest) -> Vec<OffsetQuery<'_>> {
     queries.collect()
 }
 
-fn fail_each_partition(query: &OffsetQuery, error: ResponseError) -> Fetched {
+fn fail_each_partition(query: &OffsetQuery, error: ResponseError) -> Fetched<'static> {
     let fail = |indexes: &[i32]| indexes.iter().map(|index| (*index, Err(error))).collect();
     query.topics.iter().flatten().map(|(topic, indexes)| (topic.to_string(), fail(indexes))).collect()
 }
@@ -66,7 +67,7 @@ fn partition((index, found): FetchedOffset) -> OffsetFetchResponsePartitions {
     answer
         .with_committed_offset(committed.offset)
         .with_committed_leader_epoch(committed.leader_epoch.unwrap_or(-1))
-        .with_metadata(Some(committed.metadata.into()))
+        .with_metadata(Some(committed.metadata.clone().into()))
 }
 
 fn old_partition(answer: OffsetFetchResponsePartitions) -> OffsetFetchResponsePartition {
@@ -99,6 +100,12 @@ fn respond(
         answer.with_group_id(group.group_id.clone()).with_topics(topics.collect())
     });
     OffsetFetchResponse::default().with_groups(groups.collect())
+}
+
+fn size_in_reply(outcome: &Result<Fetched, ResponseError>) -> usize {
+    let partitions = outcome.iter().flatten().flat_map(|(_, partitions)| partitions);
+    let metadata = partitions.map(|(_, found)| found.ok().flatten().map_or(0, |committed| committed.metadata.len()));
+    metadata.map(|bytes| size_of::<OffsetFetchResponsePartitions>() + bytes).sum()
 }
 
 /// Puts the errors of fault rules in place of the offsets that were asked for by name.
@@ -139,15 +146,12 @@ impl Api for OffsetFetchRequest {
             return self.refuse(cx.version, error);
         }
         let queries = queries(&self);
-        let fetch =
-            cx.coordinate(|groups, _| queries.iter().map(|query| groups.fetch_offsets(query)).collect::<Vec<_>>());
-        match fetch.await {
-            Ok(mut outcomes) => {
-                inject(&queries, &mut outcomes, &cx.call.targets);
-                respond(&self, cx.version, outcomes)
-            }
-            Err(error) => self.refuse(cx.version, error),
-        }
+        let fetch = cx.coordinate(|groups, _| {
+            let mut outcomes = collect_reply(queries.iter().map(|query| groups.fetch_offsets(query)), size_in_reply)?;
+            inject(&queries, &mut outcomes, &cx.call.targets);
+            Ok(respond(&self, cx.version, outcomes))
+        });
+        fetch.await.flatten().unwrap_or_else(|error| self.refuse(cx.version, error))
     }
 
     fn refuse(self, version: i16, error: ResponseError) -> OffsetFetchResponse {

@@ -1,10 +1,13 @@
 //! What a classic group shows of itself.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 
 use super::group::{ClassicGroup, Phase};
 use crate::step::text;
-use crate::{MemberSummary, embedded};
+use crate::topics::has_partition;
+use crate::{MemberSummary, Topics, embedded};
 
 impl ClassicGroup {
     /// Only a stable group shows its protocol and its members' metadata.
@@ -26,18 +29,21 @@ impl ClassicGroup {
             .with_members(members.collect())
     }
 
-    pub fn member_summaries(&self) -> Vec<MemberSummary> {
+    pub fn member_summaries(&self, topics: &Topics) -> Vec<MemberSummary> {
         let summaries = self.members.iter().map(|(id, member)| {
             let held = embedded::assignment(&member.assignment).ok().filter(|_| self.is_of_consumers());
-            let partitions = held.into_iter().flat_map(|held| held.partitions).flat_map(|(topic, partitions)| {
-                partitions.into_iter().map(move |partition| (topic.clone(), partition))
-            });
+            let mut partitions = BTreeSet::new();
+            for (topic, indexes) in held.iter().flat_map(|held| &held.partitions) {
+                partitions.extend(
+                    indexes.iter().filter(|index| has_partition(topics, topic, **index)).map(|index| (topic, *index)),
+                );
+            }
             MemberSummary {
                 id: id.clone(),
                 instance_id: member.profile.instance_id.clone(),
                 client_id: member.profile.client_id.clone(),
                 client_host: member.profile.client_host.clone(),
-                partitions: partitions.collect(),
+                partitions: partitions.into_iter().map(|(topic, index)| (topic.clone(), index)).collect(),
             }
         });
         summaries.collect()

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use uuid::Uuid;
 
 use super::group::{ClassicGroup, Member, Phase, Profile};
-use crate::record::MAX_STRING_BYTES;
+use crate::record::{FIXED_BYTES, MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::step::{Step, owned, text};
 use crate::{Caller, Reply, Waiter};
 
@@ -51,10 +51,14 @@ impl ClassicGroup {
         let join = Join { caller, request, waiter };
         let member_id = request.member_id.as_str();
         let instance_id = request.group_instance_id.as_deref();
-        if !self.has_room_for(member_id, step.config.classic_max_size) {
+        if !self.has_room_for(member_id, step.config.classic_max_size) || self.would_outgrow_its_record(request) {
+            let was_settled =
+                self.members.contains_key(member_id) && matches!(self.phase, Phase::Syncing | Phase::Stable);
             self.remove_member(member_id, step);
             join.refuse(ResponseError::GroupMaxSizeReached, "", step);
-            self.complete_join_if_all_came(step);
+            if was_settled {
+                self.rebalance(step);
+            }
         } else if !self.accepts_protocols(request) {
             join.refuse(ResponseError::InconsistentGroupProtocol, member_id, step);
         } else if member_id.is_empty() {
@@ -78,6 +82,15 @@ impl ClassicGroup {
             }
             Phase::Syncing | Phase::Stable => member.is_some() || self.members.len() < max_size,
         }
+    }
+
+    fn would_outgrow_its_record(&self, request: &JoinGroupRequest) -> bool {
+        let others = self.members.iter().filter(|(id, _)| *id != request.member_id.as_str()).map(|(id, member)| {
+            let protocols = member.protocols.iter().map(|(name, metadata)| name.len() + metadata.len());
+            // The id begins with the instance id or the client id, which are stored too.
+            FIXED_BYTES + 2 * id.len() + protocols.sum::<usize>()
+        });
+        others.sum::<usize>() + offered_bytes(request) > MAX_STORED_BYTES
     }
 
     fn accepts_protocols(&self, request: &JoinGroupRequest) -> bool {
@@ -193,6 +206,10 @@ impl Profile {
             session_timeout_ms,
         }
     }
+}
+
+pub(super) fn offered_bytes(request: &JoinGroupRequest) -> usize {
+    request.protocols.iter().map(|protocol| protocol.name.len() + protocol.metadata.len()).sum()
 }
 
 pub(crate) fn protocols_of(request: &JoinGroupRequest) -> Vec<(String, Bytes)> {

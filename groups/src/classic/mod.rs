@@ -19,7 +19,7 @@ use kafka_protocol::messages::{HeartbeatRequest, JoinGroupRequest, SyncGroupRequ
 pub(crate) use self::group::{ClassicGroup, Profile, Snapshot, StoredMember};
 pub(crate) use self::join::{new_member_id, protocols_of};
 use crate::coordinator::Group;
-use crate::record::{Change, MAX_STRING_BYTES};
+use crate::record::{Change, MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::step::check_group_id;
 use crate::{Caller, Coordinator, Record, Reply, Waiter};
 
@@ -53,6 +53,9 @@ impl Coordinator {
             .any(|name| name.len() > MAX_STRING_BYTES)
         {
             return Err(ResponseError::InvalidRequest);
+        }
+        if join::offered_bytes(request) > MAX_STORED_BYTES {
+            return Err(ResponseError::GroupMaxSizeReached);
         }
         match self.groups.get(group_id) {
             Some(Group::Classic(_)) => return Ok(()),

@@ -54,7 +54,7 @@ impl ClassicGroup {
         self.enter(Phase::Joining { deadline_ms: step.after(self.rebalance_timeout_ms()) }, step);
     }
 
-    pub(super) fn complete_join_if_all_came(&mut self, step: &mut Step) {
+    fn complete_join_if_all_came(&mut self, step: &mut Step) {
         if matches!(self.phase, Phase::Joining { .. })
             && self.invited.is_empty()
             && self.members.values().all(|member| member.join.is_some())

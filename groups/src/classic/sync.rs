@@ -6,6 +6,7 @@ use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::{HeartbeatRequest, SyncGroupRequest, SyncGroupResponse};
 
 use super::group::{ClassicGroup, Phase};
+use crate::record::MAX_STORED_BYTES;
 use crate::step::{Step, text};
 use crate::{GroupState, Reply, Waiter};
 
@@ -26,6 +27,10 @@ impl ClassicGroup {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
         self.check_not_joining()?;
+        if request.assignments.iter().map(|given| given.assignment.len()).sum::<usize>() > MAX_STORED_BYTES {
+            tracing::warn!(group = ?step.group_id, "refused assignments of over {MAX_STORED_BYTES} bytes in all");
+            return Err(ResponseError::UnknownServerError);
+        }
         let member = self.members.get_mut(member_id).ok_or(ResponseError::UnknownMemberId)?;
         member.owes_sync = false;
         if let Some(superseded) = member.sync.replace(waiter) {

@@ -4,6 +4,7 @@ use super::{ClassicTerms, ConsumerChange, ConsumerGroup, Current, Subscription, 
 use crate::classic::Profile;
 use crate::embedded::{Assignment, Metadata};
 use crate::migration::Migrant;
+use crate::record::MAX_STORED_BYTES;
 use crate::step::Step;
 
 impl ConsumerGroup {
@@ -25,7 +26,8 @@ impl ConsumerGroup {
         group
     }
 
-    /// If there are members and all are classic, deletes the group and hands them over with their generation.
+    /// If there are members, all classic and few enough for a classic group, deletes this group and hands them over
+    /// with their generation.
     pub fn dissolve_if_all_classic(&mut self, step: &mut Step) -> Option<(i32, Vec<Migrant>)> {
         if !(1..=step.config.classic_max_size).contains(&self.members.len())
             || self.members.values().any(|member| member.subscription.classic.is_none())
@@ -42,6 +44,10 @@ impl ConsumerGroup {
             Some(Migrant { id: id.clone(), profile, protocols, assignment })
         });
         let (generation, migrants) = (self.target_epoch, migrants.collect::<Vec<_>>());
+        let protocols = migrants.iter().flat_map(|migrant| &migrant.protocols);
+        if protocols.map(|(_, metadata)| metadata.len()).sum::<usize>() > MAX_STORED_BYTES {
+            return None;
+        }
         migrants.iter().for_each(|migrant| self.erase_member(&migrant.id, step));
         ConsumerChange::GROUP_TOMBSTONES.into_iter().for_each(|tombstone| self.write(tombstone, step));
         Some((generation, migrants))

@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ConsumerGroupHeartbeatRequest;
 
 use super::{AWAY, JOIN, pattern};
-use crate::record::MAX_STRING_BYTES;
+use crate::record::{MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::{Config, Refusal};
 
 pub(super) fn check_heartbeat(
@@ -18,6 +18,10 @@ pub(super) fn check_heartbeat(
     check_name("GroupId", Some(&request.group_id))?;
     check_name("InstanceId", request.instance_id.as_deref())?;
     check_name("RackId", request.rack_id.as_deref())?;
+    if request.subscribed_topic_names.iter().flatten().map(|name| name.len() + 2).sum::<usize>() > MAX_STORED_BYTES {
+        let message = format!("SubscribedTopicNames is over {MAX_STORED_BYTES} bytes long.");
+        return Err(Refusal::new(ResponseError::InvalidRequest, message));
+    }
     if let Some(problem) = missing_field(request) {
         return Err(Refusal::new(ResponseError::InvalidRequest, problem));
     }

@@ -13,6 +13,12 @@ use crate::CommittedOffset;
 use crate::classic::Snapshot;
 use crate::consumer::ConsumerChange;
 
+/// The most that one commit, one subscription, or a classic group's metadata or assignments may add to the log. Kafka's
+/// own bound is `message.max.bytes`, a quarter of this by default.
+pub(crate) const MAX_STORED_BYTES: usize = 4 << 20;
+/// About what the numbers and lengths of one stored offset or member take.
+pub(crate) const FIXED_BYTES: usize = 48;
+
 const OFFSET_COMMIT: i16 = 1;
 const CLASSIC_GROUP: i16 = 2;
 const GROUP_EPOCH: i16 = 3;

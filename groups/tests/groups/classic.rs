@@ -246,3 +246,15 @@ fn a_restart_goes_back_to_the_last_stable_generation_with_fresh_sessions() {
     assert_eq!((rig.heartbeat(&leader), rig.member_ids().len()), (Ok(()), 2));
     assert_eq!(rig.sync_now(&follower).unwrap(), follower.member_id.as_bytes());
 }
+
+#[test]
+fn a_group_cannot_outgrow_its_record() {
+    let mut rig = Rig::new();
+    let mut large = join_request("", &["range"]);
+    large.protocols[0].metadata = vec![0; 3 << 20].into();
+    let first = rig.join_now(3, &large);
+    assert_eq!(error_of(rig.join_now(3, &large).error_code), Some(GroupMaxSizeReached));
+    let oversized = rig.sync_with(&first, |_| vec![0; 5 << 20].into());
+    assert_eq!(rig.synced(oversized), Err(UnknownServerError));
+    assert_eq!(rig.sync_now(&first).unwrap(), first.member_id.as_bytes());
+}

@@ -119,6 +119,7 @@ fn bad_heartbeats_get_kafkas_errors_and_create_nothing() {
         (good().with_rebalance_timeout_ms(-1), InvalidRequest),
         (good().with_topic_partitions(None), InvalidRequest),
         (good().with_subscribed_topic_names(None), InvalidRequest),
+        (consumer_join("a", &["t".repeat(5 << 20).as_str()]), InvalidRequest),
         (consumer_beat("a", -2), InvalidRequest),
         (consumer_beat("a", -3), InvalidRequest),
         (good().with_server_assignor(Some(text("sticky"))), UnsupportedAssignor),

@@ -130,3 +130,11 @@ fn a_clients_own_retention_and_an_open_transaction_outrank_the_setting() {
     rig.advance(RETENTION_MS);
     assert_eq!(kept(&rig), [2]);
 }
+
+#[test]
+fn a_commit_too_large_for_one_batch_is_refused_whole() {
+    let (mut rig, metadata) = (Rig::new(), "m".repeat(4096));
+    let offsets = vec![NewOffset { metadata: &metadata, ..new_offset("t", 0, 1) }; 1024];
+    let outcomes = rig.step(|it, now_ms| it.commit_offsets(&tool(), &offsets, now_ms));
+    assert_eq!((outcomes, rig.log.len()), (vec![Err(InvalidCommitOffsetSize); 1024], 0));
+}
