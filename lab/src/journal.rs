@@ -4,11 +4,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use kafka_protocol::ResponseError;
 use lowmark_cluster::{BrokerId, Call, Target};
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 use tokio::sync::Notify;
 
@@ -19,12 +19,18 @@ pub const JOURNAL_ENTRIES: usize = 8192;
 /// A longer topic name or client id is cut, which bounds the journal's memory.
 const MAX_KEPT_NAME_BYTES: usize = 255;
 
+/// Reading the precise clock would be half the cost of recording. The coarse one lags by a few milliseconds at most.
+#[cfg(target_os = "linux")]
+const WALL_CLOCK: ClockId = ClockId::RealtimeCoarse;
+#[cfg(not(target_os = "linux"))]
+const WALL_CLOCK: ClockId = ClockId::Realtime;
+
 /// One topic or partition of a finished request, or the request itself if it names none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     /// Counts from 1 without gaps, and carries on across a reset.
     pub seq: u64,
-    /// When the request ended, by the wall clock.
+    /// When the request ended, by the wall clock, to within a few milliseconds.
     pub time_ms: i64,
     pub api: &'static str,
     pub version: Option<i16>,
@@ -80,11 +86,12 @@ fn identity(call: &Call) -> usize {
     call.targets.as_ptr().addr()
 }
 
-fn kept(name: &Arc<str>) -> Arc<str> {
-    if name.len() <= MAX_KEPT_NAME_BYTES {
-        name.clone()
-    } else {
-        name[..name.floor_char_boundary(MAX_KEPT_NAME_BYTES)].into()
+/// `spare` comes from the entry that is being dropped. It is usually the same name, and reusing it touches no counter.
+fn kept(name: &Arc<str>, spare: Option<Arc<str>>) -> Arc<str> {
+    match spare {
+        Some(spare) if Arc::ptr_eq(&spare, name) => spare,
+        _ if name.len() <= MAX_KEPT_NAME_BYTES => name.clone(),
+        _ => name[..name.floor_char_boundary(MAX_KEPT_NAME_BYTES)].into(),
     }
 }
 
@@ -95,10 +102,13 @@ impl State {
     }
 
     fn counts_of(&mut self, api: &'static str) -> &mut ApiCounts {
-        let index = self.counts.iter().position(|counts| counts.api == api).unwrap_or_else(|| {
-            self.counts.push(ApiCounts { api, ..ApiCounts::default() });
-            self.counts.len() - 1
-        });
+        // A door passes the same string every time, so its address finds it without reading it.
+        let by_address = self.counts.iter().position(|counts| std::ptr::eq(counts.api, api));
+        let index =
+            by_address.or_else(|| self.counts.iter().position(|counts| counts.api == api)).unwrap_or_else(|| {
+                self.counts.push(ApiCounts { api, ..ApiCounts::default() });
+                self.counts.len() - 1
+            });
         &mut self.counts[index]
     }
 
@@ -108,18 +118,17 @@ impl State {
         if error.is_some() || bytes > 0 {
             self.counts_of(call.api).add(error, bytes);
         }
-        if self.entries.len() == JOURNAL_ENTRIES {
-            self.entries.pop_front();
-        }
+        let oldest = if self.entries.len() == JOURNAL_ENTRIES { self.entries.pop_front() } else { None };
+        let (spare_client_id, spare_topic) = oldest.map(|entry| (entry.client_id, entry.topic)).unzip();
         self.last_seq += 1;
         self.entries.push_back(Entry {
             seq: self.last_seq,
             time_ms,
             api: call.api,
             version: call.version,
-            client_id: kept(&call.client_id),
+            client_id: kept(&call.client_id, spare_client_id),
             broker: call.broker,
-            topic: target.map(|target| kept(&target.topic)),
+            topic: target.map(|target| kept(&target.topic, spare_topic.flatten())),
             partition: target.and_then(|target| target.partition),
             offset: target.and_then(|target| target.offset),
             error,
@@ -165,8 +174,8 @@ impl Journal {
     }
 
     pub(crate) fn record(&self, call: &Call) {
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let time_ms = now.as_secs() as i64 * 1000 + i64::from(now.subsec_millis());
+        let now = clock_gettime(WALL_CLOCK);
+        let time_ms = now.tv_sec * 1000 + now.tv_nsec / 1_000_000;
         self.change(|state| {
             state.parked.remove(&identity(call));
             state.counts_of(call.api).requests += 1;

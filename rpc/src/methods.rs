@@ -38,7 +38,7 @@ pub(crate) async fn produce(caller: &Caller, request: ProduceRequest) -> Result<
         visit.admit().await?;
         let partition = visit.partition()?;
         partition.admit_client_write()?;
-        let (mut batch, now_ms) = (BatchBuilder::new(Codec::None), caller.cluster.clock().now_ms());
+        let (mut batch, now_ms) = (BatchBuilder::new(Codec::None), caller.cluster.clock().now().wall_ms);
         for record in request.records.into_iter().map(Record::from) {
             let timestamp_ms = if record.timestamp_ms == 0 { now_ms } else { record.timestamp_ms };
             batch.push(timestamp_ms, record.key.as_deref(), record.value.as_deref(), &record.headers);

@@ -107,7 +107,7 @@ impl Record {
         self
     }
 
-    /// Sets the timestamp, in milliseconds since 1970. By default it is the broker's time.
+    /// Sets the timestamp, in milliseconds since 1970. By default it is now.
     pub fn timestamp_ms(self, timestamp_ms: i64) -> Self {
         Self(BatchRecord { timestamp_ms: Some(timestamp_ms), ..self.0 })
     }

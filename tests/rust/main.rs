@@ -5,6 +5,8 @@ mod support;
 
 mod connections;
 mod embedding;
+mod follower;
+mod kill;
 mod lab_faults;
 mod lab_verbs;
 mod log_apis;

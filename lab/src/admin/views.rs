@@ -100,6 +100,7 @@ pub(super) async fn cluster(State(lab): State<Lab>) -> Json<Value> {
         "brokers": brokers.collect::<Value>(),
         "coordinator": membership.coordinator,
         "follower": cluster.is_follower(),
+        "registry_replayed": lab.registry().has_replayed(),
         "now_ms": now.ms(),
         "advance_ms": now.advance_ms,
     }))

@@ -91,7 +91,8 @@ impl<'a> Planner<'a> {
         }
         if batch.record_count() > 0 {
             let builder = if batch.transaction.is_some() { builder.transactional() } else { builder };
-            let (shape, base, now_ms) = (batch.clone(), self.next, self.lab.cluster().clock().now_ms());
+            // Wall time, as a producer would stamp: the log adds the clock's advance itself.
+            let (shape, base, now_ms) = (batch.clone(), self.next, self.lab.cluster().clock().now().wall_ms);
             let bytes = self.lab.cluster().computing(move || fill(builder, &shape, base, now_ms).finish()).await;
             let checked = self.partition.validate(&bytes).await;
             planned.records = Some(checked.map_err(|error| LabError::from(error).within("`records`"))?);

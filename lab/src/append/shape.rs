@@ -20,7 +20,7 @@ pub struct Batch {
     /// After `records`, this many more that are all defaults.
     pub count: u32,
     pub codec: Codec,
-    /// Of the records that have none of their own. `None`: the broker's clock.
+    /// Of the records that have none of their own. `None`: now, by the wall clock.
     pub timestamp_ms: Option<i64>,
     pub producer: Option<BatchProducer>,
     pub transaction: Option<Transaction>,

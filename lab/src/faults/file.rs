@@ -3,6 +3,7 @@
 use serde_json::value::RawValue;
 use serde_json::{Deserializer, Value};
 
+use crate::fields::excerpt;
 use crate::{LabError, Rule};
 
 /// The rules in `text`, each with the line on which it begins. An error gives the line and the cause.
@@ -10,11 +11,7 @@ pub fn parse_rules(text: &str) -> Result<Vec<(usize, Rule)>, LabError> {
     // Text pasted from a web page brings no-break spaces, and files that were joined bring marks in the middle.
     let text = with_plain_spacing(text);
     let line_of = |part: &RawValue| 1 + text[..part.get().as_ptr().addr() - text.as_ptr().addr()].matches('\n').count();
-    let not_json = |error: serde_json::Error| {
-        let message = error.to_string();
-        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-        LabError::Invalid(format!("line {}: not JSON: {cause} (column {})", error.line(), error.column()))
-    };
+    let not_json = |error| syntax_error(&text, &error);
     let mut rules = Vec::new();
     for item in Deserializer::from_str(&text).into_iter::<&RawValue>() {
         let item = item.map_err(not_json)?;
@@ -26,6 +23,21 @@ pub fn parse_rules(text: &str) -> Result<Vec<(usize, Rule)>, LabError> {
         }
     }
     Ok(rules)
+}
+
+fn syntax_error(text: &str, error: &serde_json::Error) -> LabError {
+    let (message, line) = (error.to_string(), error.line());
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let line_text = text.split('\n').nth(line.saturating_sub(1)).unwrap_or_default();
+    let (before, rest) = line_text.split_at(line_text.floor_char_boundary(error.column().saturating_sub(1)));
+    let follows_comma = || text[..rest.as_ptr().addr() - text.as_ptr().addr()].trim_end().ends_with(',');
+    let cause = match rest {
+        "" => cause.into(),
+        _ if rest.starts_with([']', '}']) && follows_comma() => "a comma may not follow the last item".into(),
+        _ if rest.starts_with(['/', '#']) => "comments are not allowed".into(),
+        _ => format!("{cause}, found {:?}", excerpt(rest)),
+    };
+    LabError::Invalid(format!("line {line}: not JSON: {cause} (column {})", before.chars().count() + 1))
 }
 
 /// Outside strings, makes every line end `\n` and every other kind of space a plain one.

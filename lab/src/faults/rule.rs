@@ -1,7 +1,7 @@
 //! A fault rule, and its JSON form. A `Rule` that exists is one that could fire.
 
 use kafka_protocol::ResponseError;
-use lowmark_cluster::BrokerId;
+use lowmark_cluster::{BrokerId, check_topic_name};
 use lowmark_proto::REGISTRY_CLIENT_ID;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
@@ -25,8 +25,8 @@ const ACTIONS: [&str; 10] = [
     "corrupt",
 ];
 const MOMENTS: [(&str, At); 2] = [("before_read", At::BeforeRead), ("after_read", At::AfterRead)];
-/// Longer than any topic name, and than a client id as the journal keeps it.
-pub(super) const MAX_NAME_BYTES: usize = 255;
+/// The Kafka door cuts a longer client id.
+const MAX_CLIENT_ID_BYTES: usize = 255;
 
 /// Which requests to change, and how.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -154,7 +154,6 @@ impl Rule {
         let (api, scope) = (self.api, scope(self.api));
         // Where the request names no partition, a truncation's `topic` and `partition` say what to truncate.
         let truncates = matches!(self.action, Action::Truncate { .. });
-        let is_too_long = |name: &Option<String>| name.as_ref().is_some_and(|name| name.len() > MAX_NAME_BYTES);
         Some(if self.action.shapes_records() && !READS.contains(&api) {
             let action = self.action.describe().0;
             ("action", format!("{action:?} needs an `api` that returns records ({}), not {api}", READS.join(", ")))
@@ -166,10 +165,10 @@ impl Rule {
             ("partition", format!("{api} names no partition, so the rule would never fire"))
         } else if self.partition.is_some_and(|partition| partition < 0) {
             ("partition", "may not be negative".into())
-        } else if is_too_long(&self.topic) {
-            ("topic", format!("is longer than {MAX_NAME_BYTES} bytes"))
-        } else if is_too_long(&self.client_id) {
-            ("client_id", format!("is longer than {MAX_NAME_BYTES} bytes"))
+        } else if let Some(Err(error)) = self.topic.as_deref().map(check_topic_name) {
+            ("topic", error.to_string())
+        } else if self.client_id.as_ref().is_some_and(|id| id.len() > MAX_CLIENT_ID_BYTES) {
+            ("client_id", format!("is longer than {MAX_CLIENT_ID_BYTES} bytes"))
         } else if self.broker.is_some() && is_rpc(api) {
             ("broker", "gRPC calls reach no one broker, so the rule would never fire".into())
         } else if self.client_id.as_deref() == Some(REGISTRY_CLIENT_ID) && self.topic.is_none() {
