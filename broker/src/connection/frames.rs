@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use tokio::task::coop::unconstrained;
 
 use super::Closed;
 use super::stream::Stream;
@@ -35,14 +36,28 @@ impl BufferPool {
         Self { idle: Mutex::default(), lent_bytes: AtomicUsize::new(0), budget_bytes }
     }
 
+    fn charge(&self, bytes: usize, limit: usize) -> Result<(), Closed> {
+        let charge = |lent: usize| (lent == 0 || lent + bytes <= limit).then_some(lent + bytes);
+        self.lent_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).map(drop).map_err(|lent| {
+            Closed::Refused(format!(
+                "unfinished requests and unread replies hold {lent} bytes (queued.max.request.bytes)"
+            ))
+        })
+    }
+
+    /// Counts a reply that is too large to ignore against the budget, for as long as its client takes to read it.
+    pub fn hold_reply(&self, bytes: usize) -> Result<Option<HeldReply<'_>>, Closed> {
+        let held = || self.charge(bytes, self.budget_bytes).map(|()| HeldReply(self, bytes));
+        (bytes > POOLED_BUFFER_BYTES).then(held).transpose()
+    }
+
     /// Requests of ordinary size may go half over the budget, so that huge ones cannot shut them out.
-    fn lend(&self, capacity: usize) -> Option<BytesMut> {
+    fn lend(&self, capacity: usize) -> Result<BytesMut, Closed> {
         let ordinary = capacity == POOLED_BUFFER_BYTES;
         let limit = self.budget_bytes.saturating_add(if ordinary { self.budget_bytes / 2 } else { 0 });
-        let charge = |lent: usize| (lent == 0 || lent + capacity <= limit).then_some(lent + capacity);
-        self.lent_bytes.fetch_update(Ordering::Relaxed, Ordering::Relaxed, charge).ok()?;
+        self.charge(capacity, limit)?;
         let pooled = if ordinary { self.idle.lock().pop() } else { None };
-        Some(pooled.unwrap_or_else(|| BytesMut::with_capacity(capacity)))
+        Ok(pooled.unwrap_or_else(|| BytesMut::with_capacity(capacity)))
     }
 
     fn take_back(&self, mut buffer: BytesMut, capacity: usize) {
@@ -54,6 +69,14 @@ impl BufferPool {
                 idle.push(buffer);
             }
         }
+    }
+}
+
+pub(crate) struct HeldReply<'a>(&'a BufferPool, usize);
+
+impl Drop for HeldReply<'_> {
+    fn drop(&mut self) {
+        self.0.lent_bytes.fetch_sub(self.1, Ordering::Relaxed);
     }
 }
 
@@ -116,10 +139,7 @@ impl<'a> Frames<'a> {
     }
 
     fn borrow(&mut self, capacity: usize) -> Result<(), Closed> {
-        let buffer = self.pool.lend(capacity).ok_or_else(|| {
-            let budget = self.pool.budget_bytes;
-            Closed::Refused(format!("unfinished requests already hold {budget} bytes (queued.max.request.bytes)"))
-        })?;
+        let buffer = self.pool.lend(capacity)?;
         self.replace_buffer(buffer, capacity);
         Ok(())
     }
@@ -154,7 +174,8 @@ impl<'a> Frames<'a> {
             let borrowed_for_nothing = self.lent_bytes > 0 && self.buffer.is_empty();
             let mut target = (&mut self.buffer).limit(room);
             let reading = stream.read(&mut target);
-            let count = if borrowed_for_nothing { reading.now_or_never() } else { Some(reading.await) };
+            // Out of Tokio's budget, a read is pending though the socket is ready, and this loop would never yield.
+            let count = if borrowed_for_nothing { unconstrained(reading).now_or_never() } else { Some(reading.await) };
             match count.transpose()? {
                 Some(0) => return Err(Closed::ByClient),
                 Some(_) => break,
@@ -171,5 +192,43 @@ impl Drop for Frames<'_> {
     fn drop(&mut self) {
         self.buffer.clear();
         self.replace_buffer(BytesMut::new(), 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use tokio::net::TcpListener;
+    use tokio::task::coop::{consume_budget, has_budget_remaining};
+
+    use super::*;
+
+    async fn read_with_no_budget_left() -> Option<Bytes> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let mut client = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        client.write_all(b"\0\0\0\x02hi").unwrap();
+        let mut stream = Stream::Plain(listener.accept().await.unwrap().0);
+        stream.wait_for_bytes().await.unwrap();
+
+        let pool = BufferPool::new(usize::MAX);
+        let mut frames = Frames::new(&pool, 100);
+        frames.busy = true;
+        while has_budget_remaining() {
+            consume_budget().await;
+        }
+        assert!(frames.fill(&mut stream).await.is_ok());
+        frames.next().ok().flatten()
+    }
+
+    #[test]
+    fn a_busy_connection_reads_on_when_its_task_has_used_up_its_turn() {
+        // A spinning task stops its runtime's timers too, so the wait is on another thread.
+        let (done, frame) = mpsc::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        std::thread::spawn(move || done.send(runtime.block_on(read_with_no_budget_left())));
+        assert_eq!(frame.recv_timeout(Duration::from_secs(20)), Ok(Some(Bytes::from_static(b"hi"))));
     }
 }
