@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::checkpoint;
 use crate::log::Stored;
 use crate::record::Draft;
-use crate::replica::{Cursor, Replica};
+use crate::replica::{Cursor, Prepared, Replica};
 use crate::status::Status;
 
 /// Replays `data` as `_schemas`, whose lines are keys and values in turn; an empty value is a tombstone.
@@ -53,7 +53,7 @@ pub(crate) fn land(drafts: &[Draft], seq: i64, offset: i64, node: i32) -> Vec<St
 pub(crate) fn replay(records: &[Stored], start: i64, end: i64) -> Replica {
     let mut replica = Replica::default();
     replica.skip_to(start);
-    replica.advance(records, Cursor { position: end, start, end, anchor: None });
+    replica.advance(Prepared::new(records), Cursor { position: end, start, end, anchor: None });
     replica
 }
 

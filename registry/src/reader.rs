@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use tokio::sync::RwLock;
+use tokio::sync::{OwnedRwLockWriteGuard, RwLock, oneshot};
 
 use crate::log::{Log, LogError, Page, SCHEMAS_TOPIC, Stored};
-use crate::replica::{Cursor, Replica};
+use crate::replica::{Cursor, Prepared, Replica};
 
 /// A read that is refused although the log's bounds include it is tried this many times.
 const MAX_UNEXPLAINED_REFUSALS: u32 = 3;
@@ -126,13 +126,19 @@ impl Reader<'_> {
         let anchor = records.last().map(detach).or_else(|| self.cursor.anchor.take());
         self.cursor = Cursor { position, start, end: bounds.end, anchor };
         let cursor = self.cursor.clone();
-        let mut replica = Arc::clone(self.replica).write_owned().await;
         if records.len() <= MAX_INLINE_RECORDS {
-            replica.advance(&records, cursor);
-        } else {
-            // Not awaited: whoever wants the replica next waits for the lock.
-            tokio::task::spawn_blocking(move || replica.advance(&records, cursor));
+            return self.replica.write().await.advance(Prepared::new(&records), cursor);
         }
+        // The page is decoded while the one before it is applied. It is not awaited: whoever wants the replica next,
+        // the following page included, waits for the lock that it is handed here.
+        let (hand_over, turn) = oneshot::channel::<OwnedRwLockWriteGuard<Replica>>();
+        tokio::task::spawn_blocking(move || {
+            let prepared = Prepared::new(&records);
+            if let Ok(mut replica) = turn.blocking_recv() {
+                replica.advance(prepared, cursor);
+            }
+        });
+        drop(hand_over.send(Arc::clone(self.replica).write_owned().await));
     }
 }
 

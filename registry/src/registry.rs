@@ -64,6 +64,11 @@ impl Registry {
         self.session().metrics.render()
     }
 
+    /// Whether the log has been read, so that [`Self::subjects`] would neither replay nor create it.
+    pub fn has_replayed(&self) -> bool {
+        self.session().has_replayed()
+    }
+
     /// Drops everything in memory, as a restart would. Requests under way fail.
     pub fn forget(&self) {
         let mut session = self.0.0.lock();

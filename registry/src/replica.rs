@@ -41,6 +41,19 @@ pub(crate) struct Replica {
     pub void: u64,
 }
 
+/// Records that have been decoded, which takes most of a replay's time and needs no access to the replica.
+pub(crate) struct Prepared<'a>(Vec<(&'a Stored, Result<Decoded<'a>, Malformed>)>);
+
+impl<'a> Prepared<'a> {
+    pub fn new(records: &'a [Stored]) -> Self {
+        let decode = |record: &'a Stored| {
+            let key = record.key.as_deref().ok_or(Malformed::Content("it has no key"))?;
+            record::decode(key, record.value.as_deref())
+        };
+        Self(records.iter().map(|record| (record, decode(record))).collect())
+    }
+}
+
 impl Replica {
     /// Whether this registry has seen everything that makes up the state.
     pub fn is_whole(&self) -> bool {
@@ -67,13 +80,13 @@ impl Replica {
     }
 
     /// Applies the records between the current position and `cursor`'s.
-    pub fn advance(&mut self, records: &[Stored], cursor: Cursor) {
+    pub fn advance(&mut self, Prepared(records): Prepared, cursor: Cursor) {
         if cursor.position - self.cursor.position > records.len() as i64 {
             self.gaps += 1;
             self.may_have_missed_tombstones = true;
         }
-        for record in records {
-            if let Err(cause) = self.apply(record) {
+        for (record, decoded) in records {
+            if let Err(cause) = decoded.and_then(|decoded| self.apply(record, decoded)) {
                 self.malformed += 1;
                 if self.malformed <= MAX_MALFORMED_WARNINGS {
                     let (offset, cause) = (record.offset, format!("{:.200}", cause.to_string()));
@@ -84,10 +97,8 @@ impl Replica {
         self.cursor = cursor;
     }
 
-    fn apply(&mut self, record: &Stored) -> Result<(), Malformed> {
-        let key = record.key.as_deref().ok_or(Malformed::Content("it has no key"))?;
-        let (offset, value) = (record.offset, record.value.as_deref());
-        let Decoded { seq, change } = record::decode(key, value)?;
+    fn apply(&mut self, record: &Stored, Decoded { seq, change }: Decoded) -> Result<(), Malformed> {
+        let (offset, key, value) = (record.offset, record.key.as_deref().unwrap_or_default(), record.value.as_deref());
         if value.is_some() && seq.is_some_and(|seq| seq != offset) {
             self.void += 1;
             return Ok(());

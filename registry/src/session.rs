@@ -67,6 +67,10 @@ impl Session {
         self.ended.cancel();
     }
 
+    pub fn has_replayed(&self) -> bool {
+        self.replica.lock().is_some()
+    }
+
     /// Starts `work` in a task that outlives its caller but not the session.
     pub fn detach<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,

@@ -12,7 +12,7 @@ use crate::model::{Config, Level, Mode, Selector};
 use crate::parser::Parser;
 use crate::plan::{delete, register, settings};
 use crate::record::Draft;
-use crate::replica::{Cursor, Replica};
+use crate::replica::{Cursor, Prepared, Replica};
 use crate::{SchemaRequest, checkpoint};
 
 fn random_write(rng: &mut Rng, replica: &Replica, parser: &Parser) -> Result<Vec<Draft>> {
@@ -61,7 +61,7 @@ fn a_fresh_replay_agrees_with_a_reader_that_saw_every_record() {
                 }
                 let records = land(&drafts, seq, witness.cursor.position, rng.i32(0..));
                 let end = witness.cursor.position + records.len() as i64;
-                witness.advance(&records, Cursor { position: end, start, end, anchor: None });
+                witness.advance(Prepared::new(&records), Cursor { position: end, start, end, anchor: None });
                 log.extend(records);
             }
             match rng.u8(..8) {

@@ -1,5 +1,7 @@
 //! One shared replay, of whatever other writers and compaction have left in `_schemas`.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use lowmark_records::Codec;
@@ -14,6 +16,8 @@ over_both_transports!(
     replay_is_lazy_unless_it_is_asked_for_at_startup,
     a_lost_connection_and_a_new_leader_are_ridden_out,
     compressed_batches_replay,
+    a_log_of_many_pages_is_applied_in_order,
+    dropping_a_registry_ends_its_replay,
     transactions_replay_without_their_aborted_records_up_to_a_trailing_marker,
     malformed_records_are_skipped_and_counted,
     records_replay_without_what_compaction_took_from_before_them,
@@ -77,6 +81,36 @@ async fn compressed_batches_replay(rig: Rig) {
         rig.write_batch(codec, numbered(2 * index + 1..=2 * index + 2)).await;
     }
     assert_eq!(rig.registry().get("/subjects").await.as_array().unwrap().len(), 10);
+}
+
+async fn a_log_of_many_pages_is_applied_in_order(rig: Rig) {
+    // Each batch fills a page, and gives the same forty versions new ids.
+    for round in 0..4 {
+        let padded = |version: i32| {
+            let (key, mut value) = schema_record("s", version, round * 40 + version as usize);
+            value["padding"] = "x".repeat(20_000).into();
+            (key, value)
+        };
+        rig.write_batch(Codec::None, (1..=40).map(padded)).await;
+    }
+    let dump = rig.registry().dump().await;
+    let ids: Vec<_> = dump.as_array().unwrap().iter().map(|entry| entry["id"].as_i64().unwrap()).collect();
+    assert_eq!(ids, Vec::from_iter(121..=160));
+}
+
+async fn dropping_a_registry_ends_its_replay(rig: Rig) {
+    let hold = rig.fault("Fetch", json!({"action": "hold"})).await;
+    let api = Api::new(RegistryConfig { replay_on_startup: true, ..RegistryConfig::default() }, rig.endpoint());
+    rig.wait_for_hit(&hold).await;
+    drop(api);
+    // The broker has a runtime of its own. The time allowed is less than that after which the read would fail.
+    let tasks = tokio::runtime::Handle::current().metrics();
+    let ended = async {
+        while tasks.num_alive_tasks() > 0 {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(20), ended).await.unwrap();
 }
 
 async fn transactions_replay_without_their_aborted_records_up_to_a_trailing_marker(rig: Rig) {
