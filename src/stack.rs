@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use lowmark_broker::{Advertise, DoorOptions, FollowOptions, KafkaDoor, Port};
+use lowmark_broker::{Advertise, DoorOptions, ExtraListener, FollowOptions, KafkaDoor, Port};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{Cluster, ClusterOptions, Hooks, NewTopic};
 use lowmark_lab::{Faults, Lab};
@@ -21,11 +21,13 @@ const MAX_WORKERS: usize = 4;
 /// Bounds the syncs, cold reads and cleanings that run at once.
 const MAX_BLOCKING_THREADS: usize = 32;
 const BLOCKING_THREAD_LINGER: Duration = Duration::from_secs(1);
-/// Segment files kept open: a quarter of the process's limit, within these bounds. The rest is for connections.
-const OPEN_FILES: (u64, u64) = (16, 4096);
+const MAX_OPEN_SEGMENT_FILES: usize = 4096;
+/// File descriptors left for listeners, HTTP and gRPC connections, and files in passing use.
+const SPARE_FILES: usize = 64;
 
 pub(crate) struct Ports {
     pub kafka: Vec<Arc<Port>>,
+    pub extra: Vec<ExtraListener>,
     pub rpc: Arc<Port>,
     pub registry: Arc<Port>,
     pub admin: Arc<Port>,
@@ -96,6 +98,19 @@ pub(crate) fn wait_on<T: Send + 'static>(
     receiver.recv().map_err(|_| Error::Stopped)
 }
 
+/// How the process's limit on open files is shared out.
+struct FileBudget {
+    segments: usize,
+    sockets: usize,
+}
+
+fn file_budget() -> FileBudget {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    let limit = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
+    let segments = (limit / 4).min(MAX_OPEN_SEGMENT_FILES);
+    FileBudget { segments, sockets: (limit - segments).saturating_sub(SPARE_FILES).max(limit / 4) }
+}
+
 fn new_runtime() -> Result<OwnRuntime, Error> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .thread_name("lowmark")
@@ -110,7 +125,6 @@ fn new_runtime() -> Result<OwnRuntime, Error> {
 
 impl Plan {
     fn open_cluster(&self, hooks: Arc<dyn Hooks>) -> Result<Cluster, Error> {
-        let file_limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
         let options = ClusterOptions {
             data_dir: self.folder.path().to_owned(),
             durable: matches!(self.folder, Folder::Kept(_)),
@@ -119,7 +133,7 @@ impl Plan {
             // A follower's topics take their shape from the leader's.
             topics: if self.follow.is_some() { Vec::new() } else { self.topics.clone() },
             follower: self.follow.is_some(),
-            max_open_files: (file_limit / 4).clamp(OPEN_FILES.0, OPEN_FILES.1) as usize,
+            max_open_files: file_budget().segments,
             hooks,
         };
         Cluster::open(options).map_err(|error| Error::from_open(error, self.folder.path().to_owned()))
@@ -146,7 +160,8 @@ impl Plan {
         router: impl FnOnce() -> axum::Router + Send + 'static,
     ) -> Result<(), Error> {
         let hosts = self.settings.get(http::ALLOWED_HOSTS_SETTING).unwrap_or_default().split(',').map(str::trim);
-        let advertised = self.advertise.iter().map(|advertise| advertise.host.as_str());
+        let advertised = self.advertise.iter().chain(self.ports.extra.iter().map(|extra| &extra.advertise));
+        let advertised = advertised.map(|advertise| advertise.host.as_str());
         let allowed_hosts = hosts.chain(advertised).filter(|host| !host.is_empty()).map(String::from).collect();
         let options = ServeOptions { protocol, security: self.security.clone(), allowed_hosts, ..Default::default() };
         let (listener, shutdown) = (port.listener()?, cluster.shutdown_token());
@@ -164,7 +179,9 @@ impl Stack {
         let options = DoorOptions {
             ports: plan.ports.kafka.clone(),
             advertise: plan.advertise.clone(),
+            extra_listeners: plan.ports.extra.clone(),
             security: plan.security.clone(),
+            max_sockets: file_budget().sockets,
         };
         let door = KafkaDoor::new(cluster.clone(), options).map_err(Error::invalid)?;
         let registry = Registry::new(plan.registry.clone(), plan.registry_endpoint());

@@ -48,11 +48,22 @@ impl FromStr for Advertise {
     }
 }
 
+/// A further way in, for clients that know the brokers by another address: those beyond a port mapping, for one.
+#[derive(Clone)]
+pub struct ExtraListener {
+    /// One for each broker, in order of id.
+    pub ports: Vec<Arc<Port>>,
+    pub advertise: Advertise,
+}
+
 pub struct DoorOptions {
     /// One for each broker, in order of id.
     pub ports: Vec<Arc<Port>>,
     pub advertise: Option<Advertise>,
+    pub extra_listeners: Vec<ExtraListener>,
     pub security: Security,
+    /// How many file descriptors connections may take, so that a flood of them leaves some for the logs.
+    pub max_sockets: usize,
 }
 
 /// Cheap to clone.
@@ -62,26 +73,32 @@ pub struct KafkaDoor(pub(crate) Arc<Door>);
 pub(crate) struct Door {
     pub cluster: Cluster,
     pub security: Security,
+    pub max_sockets: usize,
     pub versions: Versions,
     pub nodes: Vec<Node>,
     pub buffers: BufferPool,
     pub groups: Groups,
     pub transactions: TransactionCoordinator,
     advertise: Option<Advertise>,
+    extra_listeners: Vec<ExtraListener>,
 }
 
 impl KafkaDoor {
     /// Does no I/O; [`Self::listen`] opens it.
     pub fn new(cluster: Cluster, options: DoorOptions) -> Result<Self, CapError> {
         let config = cluster.config();
+        let extra_ports = |broker: usize| options.extra_listeners.iter().map(|one| one.ports[broker].clone()).collect();
+        let nodes = options.ports.into_iter().enumerate().map(|(broker, port)| Node::new(port, extra_ports(broker)));
         Ok(Self(Arc::new(Door {
             versions: Versions::capped(&config.max_versions)?,
             security: options.security,
-            nodes: options.ports.into_iter().map(Node::new).collect(),
+            max_sockets: options.max_sockets,
+            nodes: nodes.collect(),
             buffers: BufferPool::new(usize::try_from(config.int("queued.max.request.bytes")).unwrap_or(usize::MAX)),
             groups: Groups::start(&cluster),
             transactions: TransactionCoordinator::default(),
             advertise: options.advertise,
+            extra_listeners: options.extra_listeners,
             cluster,
         })))
     }
@@ -132,8 +149,13 @@ impl KafkaDoor {
 impl Door {
     /// Where a client that reached us at `local` should look for `broker`.
     pub fn endpoint(&self, broker: BrokerId, local: SocketAddr) -> (StrBytes, i32) {
-        let listening = self.nodes[broker as usize].port.address().port();
-        match &self.advertise {
+        let extra = self.extra_listeners.iter().find(|extra| extra.ports.iter().any(|port| port.accepts_at(local)));
+        let (port, advertise) = match extra {
+            Some(extra) => (&extra.ports[broker as usize], Some(&extra.advertise)),
+            None => (&self.nodes[broker as usize].port, self.advertise.as_ref()),
+        };
+        let listening = port.address().port();
+        match advertise {
             Some(Advertise { host, port }) => {
                 (host.clone().into(), port.map_or(listening.into(), |first| i32::from(first) + broker))
             }

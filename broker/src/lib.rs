@@ -12,8 +12,8 @@ mod port;
 mod transaction;
 
 pub use api::{ApiRange, CapError, supported_apis};
-pub use door::{Advertise, DoorOptions, KafkaDoor};
-pub use group::Groups;
+pub use door::{Advertise, DoorOptions, ExtraListener, KafkaDoor};
 pub use follower::{FollowOptions, follow};
+pub use group::Groups;
 pub use listener::ToggleError;
 pub use port::Port;

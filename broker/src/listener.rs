@@ -27,6 +27,7 @@ pub enum ToggleError {
 
 pub(crate) struct Node {
     pub port: Arc<Port>,
+    extra_ports: Vec<Arc<Port>>,
     /// Ends the accept loop and every connection. `None` while the broker is stopped.
     running: Mutex<Option<CancellationToken>>,
     accepting: TaskTracker,
@@ -34,21 +35,27 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub fn new(port: Arc<Port>) -> Self {
+    pub fn new(port: Arc<Port>, extra_ports: Vec<Arc<Port>>) -> Self {
         let (accepting, connections) = (TaskTracker::new(), TaskTracker::new());
         // A closed tracker still takes tasks; closing only lets `wait` end when it is empty.
         accepting.close();
         connections.close();
-        Self { port, running: Mutex::default(), accepting, connections }
+        Self { port, extra_ports, running: Mutex::default(), accepting, connections }
+    }
+
+    fn ports(&self) -> impl Iterator<Item = &Port> {
+        std::iter::once(&self.port).chain(&self.extra_ports).map(Arc::as_ref)
     }
 
     pub async fn open(&self, door: &Arc<Door>, broker: BrokerId) -> io::Result<()> {
         let mut running = self.running.lock().await;
         if running.is_none() {
-            let listener = self.port.listener()?;
+            let listeners = self.ports().map(Port::listener).collect::<io::Result<Vec<_>>>()?;
             let stop = running.insert(door.cluster.shutdown_token());
-            let accepting = accept(listener, door.clone(), broker, stop.clone());
-            self.accepting.spawn(stop.clone().run_until_cancelled_owned(accepting));
+            for listener in listeners {
+                let accepting = accept(listener, door.clone(), broker, stop.clone());
+                self.accepting.spawn(stop.clone().run_until_cancelled_owned(accepting));
+            }
         }
         Ok(())
     }
@@ -72,17 +79,28 @@ impl Node {
     }
 }
 
+fn reached_limit(door: &Door) -> Option<&'static str> {
+    let open: usize = door.nodes.iter().map(Node::open_connections).sum();
+    if open as i64 >= door.cluster.config().int("max.connections") {
+        Some("max.connections")
+    } else {
+        (open >= door.max_sockets).then_some("their share of the limit on open files (ulimit -n)")
+    }
+}
+
 async fn accept(listener: TcpListener, door: Arc<Door>, broker: BrokerId, stop: CancellationToken) {
+    // A run of failures is logged once.
     let mut failing = false;
     loop {
         match listener.accept().await {
             Ok((socket, peer)) => {
-                failing = false;
-                let open: usize = door.nodes.iter().map(Node::open_connections).sum();
-                if open as i64 >= door.cluster.config().int("max.connections") {
-                    tracing::warn!("refused a connection from {peer}: max.connections is reached");
+                if let Some(limit) = reached_limit(&door) {
+                    if !std::mem::replace(&mut failing, true) {
+                        tracing::warn!("refusing Kafka connections, first from {peer}: {limit} is reached");
+                    }
                     continue;
                 }
+                failing = false;
                 let serving = connection::serve(socket, peer, door.clone(), broker);
                 door.nodes[broker as usize].connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
             }
@@ -101,7 +119,7 @@ impl KafkaDoor {
     pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
         self.0.cluster.set_broker_up(broker, false).await?;
         let node = &self.0.nodes[broker as usize];
-        node.close_then(|| node.port.refuse_connections()).await;
+        node.close_then(|| node.ports().for_each(Port::refuse_connections)).await;
         Ok(())
     }
 

@@ -36,6 +36,12 @@ impl Port {
         self.address
     }
 
+    /// Whether a connection whose own end is `local` came in through this port.
+    pub(crate) fn accepts_at(&self, local: SocketAddr) -> bool {
+        let ip = self.address.ip();
+        local.port() == self.address.port() && (ip.is_unspecified() || ip == local.ip())
+    }
+
     /// A listener for the current runtime. Dropping it leaves the port listening.
     pub fn listener(&self) -> io::Result<tokio::net::TcpListener> {
         let mut held = self.socket.lock();

@@ -14,6 +14,9 @@ use crate::topic::{check_assignment, default_replicas, names_collide};
 use crate::{AdminError, BrokerId, Cluster, NewTopic, OpenError, Partition, PartitionError, Topic};
 use crate::{check_topic_name, is_internal_topic};
 
+/// Kafka keeps this name for its own metadata log.
+const KRAFT_TOPIC: &str = "__cluster_metadata";
+
 #[derive(Default)]
 pub(crate) struct Catalog {
     by_name: BTreeMap<Arc<str>, Arc<Topic>>,
@@ -62,6 +65,10 @@ impl Cluster {
         catalog.by_name.get(topic).and_then(|topic| topic.partition(index)).cloned().ok_or(PartitionError::Unknown)
     }
 
+    pub(crate) fn partition_count(&self) -> usize {
+        self.0.catalog.read().partition_count
+    }
+
     pub(crate) fn partitions(&self) -> Vec<Arc<Partition>> {
         self.0.catalog.read().by_name.values().flat_map(|topic| topic.partitions.iter().cloned()).collect()
     }
@@ -84,7 +91,7 @@ impl Cluster {
 
     fn check_room(&self, requested: usize) -> Result<(), AdminError> {
         let limit = self.config().int("max.partitions") as usize;
-        if self.0.catalog.read().partition_count.saturating_add(requested) > limit {
+        if self.partition_count().saturating_add(requested) > limit {
             return Err(AdminError::TooManyPartitions { requested, limit });
         }
         Ok(())
@@ -98,6 +105,9 @@ impl Cluster {
     /// Everything that [`Self::create_topic`] checks, without creating anything.
     pub fn check_new_topic(&self, new: &NewTopic) -> Result<CheckedTopic, AdminError> {
         check_topic_name(&new.name)?;
+        if new.name == KRAFT_TOPIC {
+            return Err(AdminError::InvalidRequest(format!("Creation of internal topic {KRAFT_TOPIC} is prohibited.")));
+        }
         self.check_name_is_free(&new.name)?;
         let (broker, brokers) = (self.config(), self.broker_count());
         let config = Arc::new(TopicConfig::resolve(&broker, new.configs.clone())?);

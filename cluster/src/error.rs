@@ -82,15 +82,16 @@ impl PartitionError {
 
 fn batch_code(error: &BatchError) -> ResponseError {
     match error {
+        BatchError::UnsupportedMagic(0 | 1) => ResponseError::InvalidRecord,
         BatchError::BadLength(_)
+        | BatchError::UnsupportedMagic(_)
         | BatchError::BadChecksum { .. }
         | BatchError::UnknownCodec(_)
         | BatchError::BadCompression { .. } => ResponseError::CorruptMessage,
         BatchError::TooLarge { .. } | BatchError::DecompressesTooLarge { .. } => ResponseError::MessageTooLarge,
-        BatchError::Truncated { .. }
-        | BatchError::UnsupportedMagic(_)
-        | BatchError::InvalidBatch(_)
-        | BatchError::InvalidRecord { .. } => ResponseError::InvalidRecord,
+        BatchError::Truncated { .. } | BatchError::InvalidBatch(_) | BatchError::InvalidRecord { .. } => {
+            ResponseError::InvalidRecord
+        }
         BatchError::RefusedRecords(records) if records.iter().all(|record| record.rule == BrokenRule::KeyRequired) => {
             ResponseError::InvalidRecord
         }
@@ -173,7 +174,8 @@ impl AdminError {
             Self::InvalidName { .. } => ResponseError::InvalidTopicException,
             Self::TopicExists(_) => ResponseError::TopicAlreadyExists,
             Self::UnknownTopic(_) => ResponseError::UnknownTopicOrPartition,
-            Self::InvalidPartitions(_) | Self::TooManyPartitions { .. } => ResponseError::InvalidPartitions,
+            Self::InvalidPartitions(_) => ResponseError::InvalidPartitions,
+            Self::TooManyPartitions { .. } => ResponseError::PolicyViolation,
             Self::InvalidReplicationFactor(_) => ResponseError::InvalidReplicationFactor,
             Self::InvalidAssignment(_) => ResponseError::InvalidReplicaAssignment,
             Self::UnknownBroker { .. } | Self::InvalidRequest(_) => ResponseError::InvalidRequest,

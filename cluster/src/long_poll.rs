@@ -69,7 +69,9 @@ impl Cluster {
         let mut deadline = None;
         loop {
             let (results, enough) = read_all(wants, limits).await;
-            if enough || limits.max_wait.is_zero() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            // A request that repeats its partitions could otherwise hold any amount of memory while it waits.
+            let may_wait = || !limits.max_wait.is_zero() && wants.len() <= self.partition_count();
+            if enough || !may_wait() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return results;
             }
             drop(results);

@@ -42,7 +42,7 @@ pub fn visit_fetched(
             }
         } else if !(header.is_transactional() && aborting.contains(&header.producer_id)) {
             let mut stopped_at = None;
-            let visited = batch.try_for_each_record(|record| {
+            let visited = batch.try_for_each_record(crate::MAX_DECOMPRESSED_BYTES, |record| {
                 if record.offset >= from && visit(record).is_break() {
                     stopped_at = Some(record.offset);
                     // Any error ends the decompression early; this one is never reported.

@@ -7,6 +7,9 @@ use crate::{BatchError, Codec, KafkaOffset};
 pub const HEADER_BYTES: usize = 61;
 /// The base offset and the length field itself are not counted in the length.
 const LENGTH_OVERHEAD: usize = 12;
+const LENGTH_AT: usize = 8;
+/// Of an entry in any record format, so anything shorter is damage rather than an older format.
+const SHORTEST_LENGTH: i32 = 14;
 const MAGIC_AT: usize = 16;
 const MAGIC: i8 = 2;
 /// Base offset and leader epoch lie before this byte, so the broker stamps them without a new CRC.
@@ -53,6 +56,10 @@ pub struct BatchHeader {
 impl BatchHeader {
     /// Reads the header at the front of `bytes`; the records need not be present.
     pub fn parse(bytes: &[u8]) -> Result<Self, BatchError> {
+        if let Some(length @ ..SHORTEST_LENGTH) = bytes.get(LENGTH_AT..LENGTH_OVERHEAD).map(|mut field| field.get_i32())
+        {
+            return Err(BatchError::BadLength(length));
+        }
         if let Some(&magic) = bytes.get(MAGIC_AT).filter(|&&magic| magic as i8 != MAGIC) {
             return Err(BatchError::UnsupportedMagic(magic as i8));
         }

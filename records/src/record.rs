@@ -149,7 +149,7 @@ fn visit_whole_records(
 impl Batch<'_> {
     /// Visits every record in order, decompressing as it goes. Fails unless they match the stated count exactly.
     pub fn for_each_record(&self, mut visit: impl FnMut(RecordView<'_>)) -> Result<(), BatchError> {
-        self.try_for_each_record(|record| {
+        self.try_for_each_record(MAX_DECOMPRESSED_BYTES, |record| {
             visit(record);
             Ok(())
         })
@@ -157,6 +157,7 @@ impl Batch<'_> {
 
     pub(crate) fn try_for_each_record(
         &self,
+        max_decompressed_bytes: usize,
         mut visit: impl FnMut(RecordView<'_>) -> Result<(), BatchError>,
     ) -> Result<(), BatchError> {
         let (codec, body, mut seen) = (self.header.codec()?, self.body(), 0);
@@ -172,8 +173,8 @@ impl Batch<'_> {
                     count => total += count,
                 }
                 let claimed = varint::take(&mut &window[..]).unwrap_or(0);
-                if total > MAX_DECOMPRESSED_BYTES || claimed > MAX_DECOMPRESSED_BYTES as i64 {
-                    return Err(BatchError::DecompressesTooLarge { limit: MAX_DECOMPRESSED_BYTES });
+                if total > max_decompressed_bytes || claimed > max_decompressed_bytes as i64 {
+                    return Err(BatchError::DecompressesTooLarge { limit: max_decompressed_bytes });
                 }
                 let used = visit_whole_records(&self.header, &window, &mut seen, &mut visit)?;
                 window.drain(..used);

@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 
-use crate::{Batch, BatchError, BatchHeader, BrokenRule, HEADER_BYTES, RecordView, RefusedRecord, TimestampType};
+use crate::{
+    Batch, BatchError, BatchHeader, BrokenRule, HEADER_BYTES, MAX_DECOMPRESSED_BYTES, RecordView, RefusedRecord,
+    TimestampType, batches,
+};
 
 /// How many of a refused batch's records are named: librdkafka's default for the records in one batch.
 const MAX_REFUSED_RECORDS: usize = 10_000;
@@ -11,6 +14,8 @@ const MAX_REFUSED_RECORDS: usize = 10_000;
 #[derive(Clone, Copy, Debug)]
 pub struct ProduceRules {
     pub max_batch_bytes: usize,
+    /// At most [`MAX_DECOMPRESSED_BYTES`].
+    pub max_decompressed_bytes: usize,
     /// A compacted topic takes no record without a key.
     pub require_keys: bool,
     pub timestamp_type: TimestampType,
@@ -32,6 +37,7 @@ impl Default for ProduceRules {
     fn default() -> Self {
         Self {
             max_batch_bytes: usize::MAX,
+            max_decompressed_bytes: MAX_DECOMPRESSED_BYTES,
             require_keys: false,
             timestamp_type: TimestampType::CreateTime,
             now_ms: 0,
@@ -69,7 +75,7 @@ fn broken_rule(record: &RecordView<'_>, rules: &ProduceRules) -> Option<BrokenRu
 /// Returns the greatest timestamp among the records.
 fn check_records(batch: &Batch<'_>, rules: &ProduceRules) -> Result<i64, BatchError> {
     let (mut index, mut max_timestamp_ms, mut refused) = (0, -1, Vec::new());
-    batch.try_for_each_record(|record| {
+    batch.try_for_each_record(rules.max_decompressed_bytes, |record| {
         if record.offset_delta != index.into() {
             return Err(BatchError::InvalidRecord { index, cause: "its offset delta is not its place in the batch" });
         }
@@ -89,7 +95,9 @@ impl ValidBatch {
     pub fn from_producer(records: &Bytes, rules: &ProduceRules) -> Result<Self, BatchError> {
         let batch = Batch::parse(records)?;
         let mut header = batch.header;
-        ensure(batch.bytes.len() == records.len(), || "a produce request holds one batch per partition".into())?;
+        // As in Kafka, a cut-off piece after the batch is ignored.
+        let has_second = batches(&records[header.size_bytes..]).next().transpose()?.is_some();
+        ensure(!has_second, || "a produce request holds one batch per partition".into())?;
         ensure(header.base_offset.0 == 0, || format!("the base offset is {}, and must be 0", header.base_offset))?;
         if header.size_bytes > rules.max_batch_bytes {
             return Err(BatchError::TooLarge { size: header.size_bytes, limit: rules.max_batch_bytes });
@@ -111,7 +119,7 @@ impl ValidBatch {
         if header != batch.header {
             header.seal(batch.body());
         }
-        Ok(Self { header, body: records.slice(HEADER_BYTES..) })
+        Ok(Self { header, body: records.slice(HEADER_BYTES..header.size_bytes) })
     }
 
     pub fn header(&self) -> &BatchHeader {

@@ -49,7 +49,8 @@ class Broker:
     They stay the same across restarts.
     """
 
-    def __init__(self, *flags, data_dir=None, topics=(), settings=None):
+    def __init__(self, *flags, data_dir=None, topics=(), settings=None, file_limit=None):
+        self._launcher = ["prlimit", f"--nofile={file_limit}"] if file_limit else []
         self.data_dir = data_dir
         self.flags = [*flags]
         self.flags += ["--data-dir", data_dir] if data_dir else []
@@ -72,7 +73,8 @@ class Broker:
         """Starts the broker, or starts it again on the same ports, and waits until it accepts."""
         listeners = {flag: address for flag, address in self._listeners().items() if flag not in self.flags}
         ports = [word for pair in listeners.items() for word in pair]
-        self._runs.append(Process([lowmark_binary(), "serve", "--free-ports", "--json", *ports, *self.flags]))
+        command = [*self._launcher, lowmark_binary(), "serve", "--free-ports", "--json", *ports, *self.flags]
+        self._runs.append(Process(command))
         ready = json.loads(self.process.wait_for(lambda: self.process.stdout, "the broker's addresses")[0])
         self.kafka, self.rpc, self.registry, self.admin = (ready[key] for key in ("kafka", "rpc", "registry", "admin"))
         self._release_ports()

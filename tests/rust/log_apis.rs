@@ -117,8 +117,22 @@ async fn produce_appends_and_refuses_at_every_version() {
         *damaged.last_mut().unwrap() ^= 1;
         let reply = send("t", id, damaged.into()).await;
         assert_eq!((reply.error_code, reply.error_message.is_some()), (Code::CorruptMessage.code(), version >= 8));
+        for garbage in [0, 7] {
+            assert_eq!(send("t", id, vec![garbage; 100].into()).await.error_code, Code::CorruptMessage.code());
+        }
+        let transactional = fill(BatchBuilder::new(Codec::None).transactional(), 1);
+        assert_eq!(send("t", id, transactional).await.error_code, Code::TransactionalIdAuthorizationFailed.code());
+        let with_a_cut_off_piece = [&batch(1)[..], &batch(1)[..40]].concat();
+        assert_eq!(send("t", id, with_a_cut_off_piece.into()).await.base_offset, next);
+        next += 1;
         assert_eq!(send("t", id, bytes::Bytes::new()).await.error_code, Code::InvalidRecord.code());
     }
+}
+
+#[tokio::test]
+async fn min_insync_replicas_counts_for_no_more_than_the_replicas() {
+    let broker = Broker::builder().topic_with("t", 1, [("min.insync.replicas", "2")]).start().unwrap();
+    assert_eq!(produce(&mut connect(&broker).await, "t", batch(1)).await.error_code, 0);
 }
 
 #[tokio::test]
@@ -295,7 +309,8 @@ async fn create_topics_checks_each_topic_at_every_version() {
             (new("a.b", 1, 1), Some(Code::TopicAlreadyExists)),
             (new("a_b", 1, 1), Some(Code::InvalidTopicException)),
             (new("none", 0, 1), Some(Code::InvalidPartitions)),
-            (new("huge", i32::MAX, 1), Some(Code::InvalidPartitions)),
+            (new("huge", i32::MAX, 1), Some(Code::PolicyViolation)),
+            (new("__cluster_metadata", 1, 1), Some(Code::InvalidRequest)),
             (new("wide", 1, 3), Some(Code::InvalidReplicationFactor)),
             (new("elsewhere", -1, -1).with_assignments(on(5)), Some(Code::InvalidReplicaAssignment)),
             (new("both", 1, 1).with_assignments(on(0)), Some(Code::InvalidRequest)),
@@ -369,6 +384,7 @@ async fn a_retried_batch_keeps_its_offset_across_truncation_and_restart() {
     for (sequence, expected) in [(1, (0, 1, 6)), (5, (0, 5, 6)), (0, out_of_order), (7, out_of_order), (6, (0, 6, 6))] {
         let reply = produce(&mut link, "t", numbered(sequence)).await;
         assert_eq!((reply.error_code, reply.base_offset, reply.log_start_offset), expected, "sequence {sequence}");
+        assert_eq!(reply.log_append_time_ms != -1, [1, 5].contains(&sequence), "Kafka gives a retry its timestamp");
     }
     let after_restart = link.call(&request).await.unwrap().producer_id.0;
     assert!(ids.is_sorted_by(|a, b| a < b) && ids.iter().all(|&id| id < after_restart));

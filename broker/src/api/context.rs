@@ -66,7 +66,7 @@ impl<'a> Context<'a> {
     pub fn access(&self, current_leader_epoch: i32) -> Access {
         Access {
             broker: Some(self.session.broker),
-            leader_epoch: (current_leader_epoch != -1).then_some(current_leader_epoch),
+            leader_epoch: (current_leader_epoch >= 0).then_some(current_leader_epoch),
         }
     }
 

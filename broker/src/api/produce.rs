@@ -60,22 +60,25 @@ async fn append(
         0 | 1 => Acks::Leader,
         _ => return Err(Refusal::Request(ResponseError::InvalidRequiredAcks)),
     };
-    if cx.version < 7 && BatchHeader::parse(records).and_then(|header| header.codec()) == Ok(Codec::Zstd) {
-        return Err(Refusal::Request(ResponseError::UnsupportedCompressionType));
+    if let Ok(header) = BatchHeader::parse(records) {
+        if header.is_transactional() && request.transactional_id.is_none() {
+            return Err(Refusal::Request(ResponseError::TransactionalIdAuthorizationFailed));
+        }
+        if cx.version < 7 && header.codec() == Ok(Codec::Zstd) {
+            return Err(Refusal::Request(ResponseError::UnsupportedCompressionType));
+        }
     }
     let access = cx.access(-1);
     partition.admit_client_write()?;
     partition.admit(access)?;
     let batch = partition.validate(records).await?;
     let write = || partition.append(&batch, access, acks, None);
-    let Some(producer) = batch.header().producer().filter(|_| batch.header().is_transactional()) else {
+    let verified = |_: &_| {
+        batch.header().is_transactional() && cx.cluster.config().flag("transaction.partition.verification.enable")
+    };
+    let Some((id, producer)) = request.transactional_id.as_ref().zip(batch.header().producer()).filter(verified) else {
         return Ok(write()?);
     };
-    let id =
-        request.transactional_id.as_ref().ok_or(Refusal::Request(ResponseError::TransactionalIdAuthorizationFailed))?;
-    if !cx.cluster.config().flag("transaction.partition.verification.enable") {
-        return Ok(write()?);
-    }
     let enrolled = async { cx.door.transactions().await?.while_enrolled(id, producer, &partition, write) };
     match Box::pin(enrolled).await {
         Ok(written) => Ok(written?),
@@ -110,6 +113,7 @@ pub(super) async fn serve(mut cx: Context<'_>, body: Bytes) -> Result<Answer, Cl
                 Ok(found) => append(&cx, &request, found, records).await,
                 Err(error) => Err(error.into()),
             });
+            tokio::task::coop::consume_budget().await;
         }
         let partitions =
             data.partition_data.iter().map(|data| PartitionProduceResponse::default().with_index(data.index));

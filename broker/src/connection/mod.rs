@@ -225,6 +225,7 @@ impl Connection<'_> {
     }
 
     async fn flush(&mut self) -> Result<(), Closed> {
+        let _held = self.door.buffers.hold_reply(self.output.held_bytes())?;
         let throttle = self.output.send(&mut self.stream).await?;
         if !throttle.is_zero() {
             tokio::time::sleep(throttle).await;

@@ -38,6 +38,10 @@ impl Output {
         self.0.throttle += reply.throttle;
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.0.bytes.len()
+    }
+
     /// Whether to send now rather than gather more.
     pub fn is_due(&self) -> bool {
         self.0.bytes.len() >= GATHER_BYTES || !self.0.records.is_empty() || !self.0.throttle.is_zero()

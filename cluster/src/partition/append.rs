@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use lowmark_records::{
-    BatchHeader, KafkaOffset, Marker, ProduceRules, Producer, TimestampType, ValidBatch, marker_batch,
+    BatchError, BatchHeader, KafkaOffset, Marker, ProduceRules, Producer, TimestampType, ValidBatch, marker_batch,
 };
 use lowmark_storage::OffsetOutOfRange;
 
 use super::{Access, Partition, State};
 use crate::{PartitionError, is_internal_topic};
 
-/// Compressed batches from this size up are checked off the async workers: one may take a second to decompress.
-const CHECK_ELSEWHERE_BYTES: usize = 16 << 10;
+/// A compressed batch above either size is checked off the async workers: one may take a second to decompress.
+const QUICK_COMPRESSED_BYTES: usize = 16 << 10;
+const QUICK_DECOMPRESSED_BYTES: usize = 256 << 10;
 
 /// What a writer waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,13 +85,17 @@ impl Partition {
             now_ms: now.ms(),
             earliest_timestamp_ms: now.wall_ms.saturating_sub(config.timestamp_before_max_ms),
             latest_timestamp_ms: now.ms().saturating_add(config.timestamp_after_max_ms),
+            ..ProduceRules::default()
         };
-        let compressed = || BatchHeader::parse(records).is_ok_and(|header| header.is_compressed());
-        if records.len() >= CHECK_ELSEWHERE_BYTES && compressed() {
-            let records = records.clone();
-            return Ok(self.services.computing(move || ValidBatch::from_producer(&records, &rules)).await?);
+        if records.len() <= QUICK_COMPRESSED_BYTES || !BatchHeader::parse(records)?.is_compressed() {
+            let quick = ProduceRules { max_decompressed_bytes: QUICK_DECOMPRESSED_BYTES, ..rules };
+            match ValidBatch::from_producer(records, &quick) {
+                Err(BatchError::DecompressesTooLarge { .. }) => {}
+                checked => return Ok(checked?),
+            }
         }
-        Ok(ValidBatch::from_producer(records, &rules)?)
+        let records = records.clone();
+        Ok(self.services.computing(move || ValidBatch::from_producer(&records, &rules)).await?)
     }
 
     /// Appends `batch` now, so calls land in the order in which they are made. With `expected`, only at that offset.
@@ -108,7 +113,8 @@ impl Partition {
         let now = self.services.clock.now();
         self.change(|state| {
             state.admit(access)?;
-            let (in_sync, required) = (state.in_sync_replicas, state.config.min_insync_replicas);
+            let (in_sync, required) =
+                (state.in_sync_replicas, state.config.min_insync_replicas.min(self.replicas.len()));
             if acks == Acks::All && access.broker.is_some() && in_sync < required {
                 return Err(PartitionError::NotEnoughReplicas { in_sync, required });
             }
@@ -117,7 +123,8 @@ impl Partition {
                 return Err(PartitionError::UnexpectedOffset { expected, end });
             }
             let appended = state.log.append(batch, now)?;
-            let stamped = batch.header().timestamp_type() == TimestampType::LogAppendTime;
+            // Kafka also reports the timestamp of a batch that it recognises as a retry.
+            let stamped = appended.duplicate || batch.header().timestamp_type() == TimestampType::LogAppendTime;
             let mut receipt = Receipt {
                 base: appended.base,
                 next: appended.next,
