@@ -10,6 +10,7 @@ use lowmark_records::{BatchHeader, KafkaOffset};
 use crate::entry::{Event, LogOffset};
 use crate::error::Damage;
 use crate::folder::{Folder, SEGMENT};
+use crate::recovery::missing_segment;
 use crate::recovery::scan::{Found, in_force};
 use crate::segment::reader::Entry;
 use crate::{Disk, OpenError, RealDisk};
@@ -33,6 +34,7 @@ pub enum Inspected {
     /// It has no Kafka offset.
     Internal { position: u64, size_bytes: u64, log_offset: LogOffset, event: Event },
     /// The rest of the file is unsound: damage, a torn tail, or a write under way. The walk goes on with the next file.
+    /// A missing segment is reported at the end.
     Flaw(Damage),
 }
 
@@ -61,7 +63,8 @@ pub fn inspect_on(
         let stat = folder.stat(&folder.path(name, SEGMENT)).map_err(OpenError::from);
         files.extend(unless_removed(stat.and_then(|stat| Found::from_header(&folder, name, stat)))?);
     }
-    for mut found in in_force(files) {
+    let mut files = in_force(files);
+    for found in &mut files {
         let mut going = found.segment.as_ref().is_none_or(|segment| {
             let base = segment.header.base;
             let described = Inspected::Segment {
@@ -89,9 +92,14 @@ pub fn inspect_on(
             going
         });
         unless_removed(replayed.map_err(OpenError::from))?;
-        if !going || found.flaw.is_some_and(|flaw| visit(Inspected::Flaw(flaw)).is_break()) {
-            break;
+        if !going || found.flaw.clone().is_some_and(|flaw| visit(Inspected::Flaw(flaw)).is_break()) {
+            return Ok(());
         }
+    }
+    if files.iter().all(|found| found.flaw.is_none())
+        && let Some(gap) = missing_segment(&folder, &files)
+    {
+        let _ = visit(Inspected::Flaw(gap));
     }
     Ok(())
 }

@@ -93,9 +93,22 @@ fn judge(folder: &Folder, files: &[Found], chain: &Range<usize>) -> Result<(), O
         tracing::warn!(dir = ?folder.dir, offset = %next.name.base, "dropping segments that follow a lost write");
         return Ok(());
     }
+    Err(OpenError::Damaged(gap(folder, last, next)))
+}
+
+fn gap(folder: &Folder, last: Option<&Found>, next: &Found) -> Damage {
     let (name, position) = last.map_or((next.name, 0), |last| (last.name, last.stat.size_bytes));
     let cause = format!("the entries that lead up to the segment at offset {} are missing", next.name.base);
-    Err(OpenError::Damaged(Damage { path: folder.path(name, SEGMENT), position, cause }))
+    Damage { path: folder.path(name, SEGMENT), position, cause }
+}
+
+/// Says where a segment is missing from `files`, which have been replayed and are each sound.
+pub(crate) fn missing_segment(folder: &Folder, files: &[Found]) -> Option<Damage> {
+    let chain = match live_mark(folder, files) {
+        Err(OpenError::Damaged(damage)) => return Some(damage),
+        mark => chain_with_start(files, mark.ok()?),
+    };
+    files.get(chain.end).map(|next| gap(folder, files[chain].last(), next))
 }
 
 /// Cuts the tail, removes every file outside `chain`, makes the rest durable, and writes the missing indexes.
