@@ -64,6 +64,11 @@ impl Broker {
         self.plan.ports.kafka.iter().map(|port| reachable(port)).collect()
     }
 
+    /// For each [`Builder::listener`] in turn, where each broker listens, in order of id.
+    pub fn listener_addrs(&self) -> Vec<Vec<SocketAddr>> {
+        self.plan.ports.extra.iter().map(|extra| extra.ports.iter().map(|port| reachable(port)).collect()).collect()
+    }
+
     /// Where `lowmark.v1.Log` is served over gRPC.
     pub fn rpc_addr(&self) -> SocketAddr {
         reachable(&self.plan.ports.rpc)

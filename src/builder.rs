@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lowmark_broker::{FollowOptions, Port};
+use lowmark_broker::{ExtraListener, FollowOptions, Port};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{NewTopic, check_topic_name};
 use lowmark_proto::security::{ClientSecurity, Security};
@@ -36,6 +36,7 @@ pub struct Builder {
     registry: SocketAddr,
     admin: SocketAddr,
     advertise: Option<String>,
+    extra_listeners: Vec<(SocketAddr, String)>,
     data_dir: Option<PathBuf>,
     brokers: usize,
     topics: Vec<NewTopic>,
@@ -53,6 +54,7 @@ impl Default for Builder {
             registry: ANY_LOOPBACK_PORT,
             admin: ANY_LOOPBACK_PORT,
             advertise: None,
+            extra_listeners: Vec::new(),
             data_dir: None,
             brokers: 1,
             topics: Vec::new(),
@@ -92,6 +94,15 @@ impl Builder {
     /// The `HOST` or `HOST:PORT` that Kafka clients are told to use. By default it is the address on which each reached us.
     pub fn advertise(self, address: impl Into<String>) -> Self {
         Self { advertise: Some(address.into()), ..self }
+    }
+
+    /// Serves Kafka on `address` as well, and tells the clients that arrive there to use `advertise`, a `HOST` or
+    /// `HOST:PORT`. So clients on both sides of a port mapping each get an address that they can reach. Further brokers
+    /// take the next ports of both. The last value given for an address wins, unless its port is 0.
+    pub fn listener(mut self, address: SocketAddr, advertise: impl Into<String>) -> Self {
+        self.extra_listeners.retain(|(earlier, _)| *earlier != address || address.port() == 0);
+        self.extra_listeners.push((address, advertise.into()));
+        self
     }
 
     /// Keeps the data in this folder, and makes `fsync` default to `always`. By default the folder is a temporary one.
@@ -167,15 +178,24 @@ impl Builder {
         }))
     }
 
+    /// A port for each broker, from `first` on.
+    fn bind_brokers(&self, listener: &'static str, first: SocketAddr) -> Result<Vec<Arc<Port>>, Error> {
+        let no_room = || Error::Invalid(format!("{first} leaves no room for {} brokers' ports", self.brokers));
+        let ports = (0..self.brokers as u16).map(|broker| {
+            let step = if first.port() == 0 { 0 } else { broker };
+            bind(listener, SocketAddr::new(first.ip(), first.port().checked_add(step).ok_or_else(no_room)?))
+        });
+        ports.collect()
+    }
+
     fn bind_ports(&self) -> Result<Ports, Error> {
-        let kafka = (0..self.brokers as u16).map(|broker| {
-            let step = if self.kafka.port() == 0 { 0 } else { broker };
-            let no_room =
-                || Error::Invalid(format!("{} leaves no room for {} brokers' ports", self.kafka, self.brokers));
-            bind("kafka", SocketAddr::new(self.kafka.ip(), self.kafka.port().checked_add(step).ok_or_else(no_room)?))
+        let extra = self.extra_listeners.iter().map(|(address, advertise)| {
+            let advertise = advertise.parse().map_err(Error::Invalid)?;
+            Ok(ExtraListener { ports: self.bind_brokers("listener", *address)?, advertise })
         });
         Ok(Ports {
-            kafka: kafka.collect::<Result<_, _>>()?,
+            kafka: self.bind_brokers("kafka", self.kafka)?,
+            extra: extra.collect::<Result<_, Error>>()?,
             rpc: bind("rpc", self.rpc)?,
             registry: bind("registry", self.registry)?,
             admin: bind("admin", self.admin)?,

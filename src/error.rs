@@ -24,7 +24,7 @@ pub enum Error {
     #[error("cannot listen on {address} for {listener}: {source}")]
     #[non_exhaustive]
     Listen {
-        /// `kafka`, `rpc`, `registry` or `admin`.
+        /// `kafka`, `rpc`, `registry`, `admin`, or `listener` for a further Kafka listener.
         listener: &'static str,
         /// The address that was asked for.
         address: SocketAddr,

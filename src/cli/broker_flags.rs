@@ -38,6 +38,9 @@ pub struct BrokerFlags {
     /// The address that Kafka clients are told to use [default: the one on which each reached us]
     #[arg(long, value_name = "HOST[:PORT]")]
     advertise: Option<String>,
+    /// Serve Kafka on ADDR too, and tell the clients that arrive there to use HOST[:PORT]; repeatable
+    #[arg(long = "listener", value_name = "ADDR=HOST[:PORT]", value_parser = listener)]
+    listeners: Vec<(SocketAddr, String)>,
     /// Create this topic at start if it is absent; repeatable
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS]", value_parser = topic)]
     topics: Vec<(String, Option<i32>)>,
@@ -76,6 +79,12 @@ pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
 pub fn key_value(text: &str) -> Result<(String, String), String> {
     let (key, value) = text.split_once('=').ok_or("give KEY=VALUE")?;
     Ok((key.trim().into(), value.trim().into()))
+}
+
+fn listener(text: &str) -> Result<(SocketAddr, String), String> {
+    let (address, advertise) =
+        text.split_once('=').ok_or("give ADDR=HOST[:PORT], such as 0.0.0.0:19092=localhost:9092")?;
+    Ok((listen_address(address)?, advertise.into()))
 }
 
 fn topic(text: &str) -> Result<(String, Option<i32>), String> {
@@ -145,6 +154,9 @@ impl BrokerFlags {
         if let Some(address) = &self.advertise {
             builder = builder.advertise(address);
         }
+        for (address, advertise) in &self.listeners {
+            builder = builder.listener(*address, advertise);
+        }
         if let Some(leader) = &self.follow {
             builder = self
                 .follow_set
@@ -172,12 +184,15 @@ impl BrokerFlags {
         raise_open_file_limit();
         let broker = self.builder()?.start().map_err(with_advice)?;
         if self.json {
-            let addresses = serde_json::json!({
+            let mut addresses = serde_json::json!({
                 "kafka": broker.bootstrap_servers(),
                 "rpc": broker.rpc_addr(),
                 "registry": broker.registry_url(),
                 "admin": broker.admin_url(),
             });
+            if !self.listeners.is_empty() {
+                addresses["listeners"] = serde_json::json!(broker.listener_addrs());
+            }
             io::Write::write_all(&mut io::stdout(), format!("{addresses}\n").as_bytes())?;
         }
         Ok(broker)

@@ -1,6 +1,9 @@
 //! The command line: one file per command.
 
 mod broker_flags;
+mod completions;
+mod everyday;
+mod registry;
 mod run;
 mod serve;
 mod signals;
@@ -16,7 +19,7 @@ use tracing::level_filters::LevelFilter;
 #[command(name = "lowmark", version, max_term_width = 110)]
 struct Cli {
     /// The least level of log line to print on stderr: error, warn, info, debug or off
-    #[arg(long, global = true, env = "LOWMARK_LOG", value_name = "LEVEL")]
+    #[arg(long, global = true, env = "LOWMARK_LOG", value_name = "LEVEL", display_order = 101)]
     log: Option<LevelFilter>,
     #[command(subcommand)]
     command: Command,
@@ -26,6 +29,10 @@ struct Cli {
 enum Command {
     Serve(serve::Serve),
     Run(run::Run),
+    Registry(registry::ServeRegistry),
+    #[command(flatten)]
+    Everyday(everyday::Everyday),
+    Completions(completions::Completions),
 }
 
 /// What a command ends with: an error is printed as one message, which should say what to do next.
@@ -46,11 +53,14 @@ fn start_logging(level: LevelFilter) {
 pub fn main() -> ExitCode {
     let Cli { log, command } = Cli::parse();
     // Only a server has news worth printing; other commands keep stderr for the user's own program.
-    let serves = matches!(command, Command::Serve(_));
+    let serves = matches!(command, Command::Serve(_) | Command::Registry(_));
     start_logging(log.unwrap_or(if serves { LevelFilter::INFO } else { LevelFilter::WARN }));
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
         Command::Run(run) => run.run(),
+        Command::Registry(registry) => registry.run(),
+        Command::Everyday(command) => command.run(),
+        Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

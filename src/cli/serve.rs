@@ -1,5 +1,6 @@
 //! `lowmark serve`.
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -17,6 +18,19 @@ use super::signals::{StopSignals, local_runtime};
 pub struct Serve {
     #[command(flatten)]
     flags: BrokerFlags,
+    /// Also stop when stdin is closed, so that a parent that holds the pipe leaves no broker behind, however it ends
+    #[arg(long)]
+    stop_with_stdin: bool,
+}
+
+/// Reads on a thread of its own, which nothing has to wait for at exit.
+async fn stdin_closed() {
+    let (open, closed) = tokio::sync::oneshot::channel::<()>();
+    std::thread::spawn(move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        drop(open);
+    });
+    let _ = closed.await;
 }
 
 impl Serve {
@@ -32,7 +46,12 @@ impl Serve {
             broker.admin_url(),
             broker.data_dir().display()
         );
-        runtime.block_on(signals.next());
+        runtime.block_on(async {
+            tokio::select! {
+                _ = signals.next() => {}
+                () = stdin_closed(), if self.stop_with_stdin => {}
+            }
+        });
         broker.stop()?;
         Ok(ExitCode::SUCCESS)
     }

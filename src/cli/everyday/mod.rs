@@ -1,0 +1,57 @@
+//! The everyday commands: clients of a running broker, and `inspect`, which reads a data folder.
+
+mod consume;
+mod create_topic;
+mod health;
+mod inspect;
+mod offsets;
+mod output;
+mod partitioner;
+mod produce;
+mod progress;
+mod remote;
+mod schema_file;
+mod topics;
+mod truncate;
+
+use clap::Subcommand;
+
+use super::Outcome;
+use super::signals::local_runtime;
+
+// Deferred, so that `serve` does not pay for building their flags; the summaries therefore stand here.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub enum Everyday {
+    /// List, create, describe and delete topics
+    #[command(alias = "topic")]
+    Topics(topics::Topics),
+    /// Show where each partition's log starts and ends
+    Offsets(offsets::Offsets),
+    /// Write records: the arguments, or else the lines of stdin
+    Produce(produce::Produce),
+    /// Print a topic's records
+    Consume(consume::Consume),
+    /// Delete a partition's records below an offset
+    Truncate(truncate::Truncate),
+    /// Show the segments and entries in a data folder, and verify their checksums
+    Inspect(inspect::Inspect),
+    /// Exit with 0 if the broker answers, else with 1
+    Health(health::Health),
+}
+
+impl Everyday {
+    pub fn run(self) -> Outcome {
+        local_runtime()?.block_on(async {
+            match self {
+                Self::Topics(topics) => topics.run().await,
+                Self::Offsets(offsets) => offsets.run().await,
+                Self::Produce(produce) => produce.run().await,
+                Self::Consume(consume) => consume.run().await,
+                Self::Truncate(truncate) => truncate.run().await,
+                Self::Inspect(inspect) => inspect.run(),
+                Self::Health(health) => health.run().await,
+            }
+        })
+    }
+}
