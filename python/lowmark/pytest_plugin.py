@@ -1,0 +1,60 @@
+"""The `lowmark` fixture and marker."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import pytest
+
+from lowmark import Broker, FaultNeverFired
+
+_BROKER = pytest.StashKey[Broker]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "lowmark(*flags, brokers, topics, settings, data_dir): how the `lowmark` fixture starts its broker",
+    )
+
+
+def _start(test: pytest.Item) -> Broker:
+    """Markers on the module, class and function add up; where they disagree, the closest wins."""
+    flags: list[str] = []
+    options: dict[str, Any] = {}
+    for marker in reversed(list(test.iter_markers("lowmark"))):
+        flags += marker.args
+        settings = {**options.get("settings", {}), **marker.kwargs.get("settings", {})}
+        options |= {**marker.kwargs, "settings": settings}
+    return Broker(*flags, **options)
+
+
+@pytest.fixture(name="lowmark")
+def lowmark_fixture(request: pytest.FixtureRequest) -> Iterator[Broker]:
+    """A broker for this test alone. The test fails if one of the broker's faults never fired."""
+    with _start(request.node) as broker:
+        request.node.stash[_BROKER] = broker
+        yield broker
+    del request.node.stash[_BROKER]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """Checks the faults as part of the test, since a failure in the fixture's teardown would leave it "passed"."""
+    try:
+        yield
+        if broker := item.stash.get(_BROKER, None):
+            _check_faults(broker)
+    finally:
+        if broker := item.stash.get(_BROKER, None):
+            item.add_report_section("call", "lowmark", broker.log)
+
+
+def _check_faults(broker: Broker) -> None:
+    try:
+        broker.assert_faults_fired()
+        return
+    except FaultNeverFired as error:
+        message = str(error)
+    pytest.fail(message, pytrace=False)
