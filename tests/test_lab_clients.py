@@ -140,3 +140,29 @@ def test_a_reset_forgets_groups(lab):
     lab.post("/v1/reset")
     assert (lab.get("/v1/groups"), watermarks(lab, "t")) == ([], (0, 0))
     assert committed(lab, "g", "t")[0] < 0
+
+
+def test_a_transactional_job_survives_one_error_from_every_api_that_it_uses(lab):
+    errors = {
+        "NOT_LEADER_OR_FOLLOWER": ["Produce", "Fetch", "ListOffsets"],
+        "LEADER_NOT_AVAILABLE": ["Metadata"],
+        "COORDINATOR_NOT_AVAILABLE": ["FindCoordinator"],
+        "COORDINATOR_LOAD_IN_PROGRESS": ["InitProducerId", "JoinGroup", "OffsetFetch", "TxnOffsetCommit"],
+        "REBALANCE_IN_PROGRESS": ["SyncGroup"],
+        "CONCURRENT_TRANSACTIONS": ["AddPartitionsToTxn", "AddOffsetsToTxn", "EndTxn"],
+    }
+    injected = {(api, error) for error, apis in errors.items() for api in apis}
+    for api, error in injected:
+        lab.add_fault(api=api, action="error", error=error)
+    producer = Producer({"bootstrap.servers": lab.kafka, "transactional.id": "x"} | EAGER)
+    producer.init_transactions(PATIENCE_S)
+    with consumer(lab, "g", {"auto.offset.reset": "earliest"} | EAGER) as member:
+        member.subscribe(["t"])
+        assert take(member, 9) == list(range(9))
+        producer.begin_transaction()
+        producer.produce("t", b"result")
+        producer.send_offsets_to_transaction([TopicPartition("t", 0, 9)], member.consumer_group_metadata(), PATIENCE_S)
+        producer.commit_transaction(PATIENCE_S)
+        assert take(member, 1) == [9]
+    assert committed(lab, "g", "t") == [9]
+    assert {(entry["api"], entry["error"]) for entry in lab.get("/v1/requests") if entry["fault"]} == injected

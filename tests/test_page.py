@@ -188,15 +188,15 @@ def test_a_busy_broker_fits_the_window_in_light_and_dark(start_broker, visit):
     stage_a_working_day(broker)
     backgrounds = set()
     for scheme, width in [("light", 1280), ("dark", 1280), ("dark", 420)]:
-        page = visit(broker, color_scheme=scheme, viewport={"width": width, "height": 1000})
+        page = visit(broker, color_scheme=scheme, viewport={"width": width, "height": 800})
         row(page, "orders/0").get_by_role("button").click()
         page.get_by_label("Show records from offset").fill(
             str(broker.get("/v1/topics/orders/partitions/0")["end_offset"] - 4)
         )
         page.keyboard.press("Enter")
-        page.get_by_label("only errors and faults").check()
         expect(page.locator("#records tbody tr")).to_have_count(4)
         expect(page.locator("#subjects")).to_contain_text("orders-value")
+        expect(page.locator("#journal")).to_contain_text("OFFSET_OUT_OF_RANGE")
         assert page.evaluate("document.documentElement.scrollWidth") == width
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
         if folder := os.environ.get("LOWMARK_SCREENSHOTS"):

@@ -48,9 +48,11 @@ function showStatus(message, isBad) {
 const showFailure = (error) => showStatus(error instanceof TypeError ? "The broker does not answer." : error.message, true);
 const findLog = (topic, partition) => state.logsByTopic.get(topic)?.[partition];
 
+const isInternal = (topic) => topic.internal || topic.name.startsWith("_schemas");
+
 function matchingPartitions() {
   const [name, index] = byId("filter").value.trim().toLowerCase().split("/");
-  const isWanted = (topic) => topic.name.toLowerCase().includes(name) && (byId("internal").checked || !topic.name.startsWith("_"));
+  const isWanted = (topic) => topic.name.toLowerCase().includes(name) && (byId("internal").checked || !isInternal(topic));
   const logs = (topic) => topic.partitions.filter((log) => !index || String(log.partition) === index);
   return state.topics.filter(isWanted).flatMap((topic) => logs(topic).map((log) => ({ topic: topic.name, log })));
 }
@@ -93,7 +95,8 @@ async function drawRecords() {
 }
 
 function drawJournal() {
-  const isShown = (entry) => !byId("trouble").checked || entry.error != null || entry.fault != null;
+  const isWanted = (entry) => byId("internal").checked || entry.client_id !== "lowmark-registry";
+  const isShown = (entry) => entry.fault != null || (isWanted(entry) && (!byId("trouble").checked || entry.error != null));
   draw("journal", state.journal.filter(isShown).slice(-MAX_ROWS).reverse(), journalTable);
 }
 
@@ -197,7 +200,11 @@ function turnPage(page) {
   drawPartitions();
 }
 
-byId("filter").oninput = byId("internal").onchange = () => turnPage(0);
+byId("filter").oninput = () => turnPage(0);
+byId("internal").onchange = () => {
+  turnPage(0);
+  drawJournal();
+};
 byId("previous-page").onclick = () => turnPage(state.page - 1);
 byId("next-page").onclick = () => turnPage(state.page + 1);
 byId("older").onclick = () => showRecordsFrom(state.shown.from - RECORDS_PER_PAGE);

@@ -122,7 +122,7 @@ function recordTable(records, truncateBefore) {
     record.marker ? "" : styled("text", content(record, "key")),
     record.marker ? styled("faint", `${record.marker} marker`) : styled("text", content(record, "value")),
     record.headers.map((header) => styled("text", content(header, "key"), ": ", content(header, "value"))),
-    styled("faint", record.producer_id == null ? "" : `${record.producer_id}${record.transactional ? " in a transaction" : ""}`),
+    styled("faint", record.producer_id == null ? "" : `${record.producer_id}${record.transactional ? " · transactional" : ""}`),
     linkButton(() => truncateBefore(record.offset), "truncate before"),
   ];
   return table(["offset", "time (UTC)", "key", "value", "headers", "producer", ""], records, cells, "No records here.");

@@ -14,6 +14,19 @@ use crate::fields::{Fields, excerpt};
 
 /// The largest request body.
 const MAX_BODY_BYTES: usize = 8 << 20;
+/// The most items and fields in a body. Parsed, each takes far more memory than its text.
+const MAX_BODY_ITEMS: usize = 250_000;
+
+/// About how many array items and object fields `json` holds.
+fn count_items(json: &[u8]) -> usize {
+    let (mut in_string, mut escaped) = (false, false);
+    let begins_item = |&&byte: &&u8| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = in_string && byte == b'\\' && !escaped;
+        !in_string && matches!(byte, b',' | b'[' | b'{')
+    };
+    json.iter().filter(begins_item).count()
+}
 
 pub(super) fn refusal(status: StatusCode, message: impl Into<String>) -> Response {
     (status, Json(json!({ "error": message.into() }))).into_response()
@@ -51,6 +64,10 @@ impl<S: Sync> FromRequest<S> for Body {
         })?;
         match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
             [] => Ok(Self(json!({}))),
+            text if count_items(text) > MAX_BODY_ITEMS => {
+                let cause = format!("the body may hold at most {MAX_BODY_ITEMS} items and fields");
+                Err(refusal(StatusCode::PAYLOAD_TOO_LARGE, cause))
+            }
             text => serde_json::from_slice(text)
                 .map(Self)
                 .map_err(|error| refusal(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}"))),

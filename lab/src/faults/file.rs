@@ -10,7 +10,12 @@ use crate::{LabError, Rule};
 pub fn parse_rules(text: &str) -> Result<Vec<(usize, Rule)>, LabError> {
     // Text pasted from a web page brings no-break spaces, and files that were joined bring marks in the middle.
     let text = with_plain_spacing(text);
-    let line_of = |part: &RawValue| 1 + text[..part.get().as_ptr().addr() - text.as_ptr().addr()].matches('\n').count();
+    let (mut line, mut counted_to) = (1, 0);
+    let mut line_of = |part: &RawValue| {
+        let begins_at = part.get().as_ptr().addr() - text.as_ptr().addr();
+        line += text[std::mem::replace(&mut counted_to, begins_at)..begins_at].matches('\n').count();
+        line
+    };
     let not_json = |error| syntax_error(&text, &error);
     let mut rules = Vec::new();
     for item in Deserializer::from_str(&text).into_iter::<&RawValue>() {
