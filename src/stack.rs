@@ -184,7 +184,7 @@ impl Stack {
             max_sockets: file_budget().sockets,
         };
         let door = KafkaDoor::new(cluster.clone(), options).map_err(Error::invalid)?;
-        let registry = Registry::new(plan.registry.clone(), plan.registry_endpoint());
+        let registry = Registry::new(plan.registry, plan.registry_endpoint());
         let lab = Lab::new(door.clone(), faults, registry.clone());
         for fault in &plan.faults {
             fault.clone().add_by(|rule| lab.add_starting_fault(rule))?;
