@@ -8,7 +8,7 @@ use crate::LabError;
 /// How much of a user's text an error message repeats, or compares with the known names.
 const QUOTED_CHARS: usize = 80;
 
-pub(crate) struct Fields {
+pub struct Fields {
     left: Map<String, Value>,
     asked: Vec<&'static str>,
 }
@@ -99,7 +99,7 @@ pub(crate) fn excerpt(text: &str) -> &str {
 }
 
 /// The known name that `name` most resembles.
-pub(crate) fn nearest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
+pub fn nearest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
     let name = excerpt(name).to_lowercase();
     let likeness = |known: &T| strsim::jaro_winkler(&name, &known.as_ref().to_lowercase());
     known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))

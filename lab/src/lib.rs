@@ -16,5 +16,6 @@ mod verbs;
 pub use append::{Appended, Batch, BatchProducer, BatchRecord, RecordValue, Transaction};
 pub use error::LabError;
 pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules};
+pub use fields::{Fields, nearest};
 pub use journal::{Entry, JOURNAL_ENTRIES, Journal, ParkedPoll};
 pub use verbs::Lab;

@@ -3,6 +3,7 @@
 mod broker_flags;
 mod completions;
 mod everyday;
+mod lab;
 mod registry;
 mod run;
 mod serve;
@@ -29,6 +30,8 @@ struct Cli {
 enum Command {
     Serve(serve::Serve),
     Run(run::Run),
+    #[command(subcommand)]
+    Lab(lab::Lab),
     Registry(registry::ServeRegistry),
     #[command(flatten)]
     Everyday(everyday::Everyday),
@@ -53,11 +56,16 @@ fn start_logging(level: LevelFilter) {
 pub fn main() -> ExitCode {
     let Cli { log, command } = Cli::parse();
     // Only a server has news worth printing; other commands keep stderr for the user's own program.
-    let serves = matches!(command, Command::Serve(_) | Command::Registry(_));
-    start_logging(log.unwrap_or(if serves { LevelFilter::INFO } else { LevelFilter::WARN }));
+    start_logging(log.unwrap_or(match command {
+        Command::Serve(_) | Command::Registry(_) => LevelFilter::INFO,
+        // Its brokers would warn of the very faults that it stages.
+        Command::Lab(_) => LevelFilter::ERROR,
+        _ => LevelFilter::WARN,
+    }));
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
         Command::Run(run) => run.run(),
+        Command::Lab(lab) => lab.run(),
         Command::Registry(registry) => registry.run(),
         Command::Everyday(command) => command.run(),
         Command::Completions(completions) => completions.run(),

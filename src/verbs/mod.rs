@@ -28,7 +28,9 @@ pub struct Offsets {
 }
 
 impl Broker {
-    fn lab(&self) -> Result<Lab, Error> {
+    /// For the scenario runner in this package's binary. It is no part of the stable API.
+    #[doc(hidden)]
+    pub fn lab(&self) -> Result<Lab, Error> {
         Ok(self.running()?.0)
     }
 

@@ -1,0 +1,138 @@
+//! A scenario's outcome, as a table row, a line of JSON, or JUnit XML.
+
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::judge::Failure;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Pass,
+    Fail(Failure),
+    /// The client exited with status 77.
+    Skip,
+}
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub scenario: String,
+    pub seed: u64,
+    pub verdict: Verdict,
+    pub duration: Duration,
+    pub timeline: Vec<String>,
+    /// The end of the client's stderr, and of its stdout that meant nothing to the judge.
+    pub last_words: Vec<String>,
+    /// The command that runs this scenario again. Whoever knows the command line fills it in.
+    pub repeat: String,
+}
+
+/// The words as a POSIX shell would need them.
+pub fn shell_words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_-./:,+@%=".contains(letter);
+    let quoted = words.into_iter().map(|word| match word.as_ref().to_string_lossy() {
+        word if !word.is_empty() && word.chars().all(is_plain) => word.into_owned(),
+        word => format!("'{}'", word.replace('\'', r"'\''")),
+    });
+    quoted.collect::<Vec<_>>().join(" ")
+}
+
+/// Text with nothing left in it that a terminal would obey, or that XML forbids. Line breaks stay.
+pub fn printable(text: &str) -> String {
+    let is_safe = |letter: char| letter == '\n' || !(letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'));
+    text.chars()
+        .map(|letter| if is_safe(letter) { letter.to_string() } else { letter.escape_default().to_string() })
+        .collect()
+}
+
+fn xml(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+impl Verdict {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Pass => "pass",
+            Self::Fail(_) => "fail",
+            Self::Skip => "skip",
+        }
+    }
+
+    pub fn reason(&self) -> String {
+        match self {
+            Self::Pass => String::new(),
+            Self::Fail(failure) => failure.to_string(),
+            Self::Skip => "the client does not support this (exit status 77)".into(),
+        }
+    }
+}
+
+impl Report {
+    pub fn failure(&self) -> Option<&Failure> {
+        if let Verdict::Fail(failure) = &self.verdict { Some(failure) } else { None }
+    }
+
+    pub fn table_row(&self, name_width: usize) -> String {
+        let (verdict, seconds) = (self.verdict.name(), self.duration.as_secs_f64());
+        printable(
+            format!("{verdict}  {:name_width$}  {seconds:5.1}s  {}", self.scenario, self.verdict.reason()).trim_end(),
+        )
+    }
+
+    /// A failure in full: the reason, the timeline, the client's last words, and how to repeat it.
+    pub fn details(&self) -> String {
+        let mut text = format!("{}: {}\n", self.scenario, self.verdict.reason());
+        text.extend(self.timeline.iter().map(|line| format!("  {line}\n")));
+        text.extend(self.last_words.iter().map(|line| format!("  client: {line}\n")));
+        printable(&format!("{text}  repeat: {}", self.repeat))
+    }
+
+    pub fn to_json(&self) -> serde_json::Value {
+        let mut line = json!({
+            "scenario": self.scenario,
+            "verdict": self.verdict.name(),
+            "reason": self.verdict.reason(),
+            "seed": self.seed,
+            "duration_ms": self.duration.as_millis() as u64,
+        });
+        if self.failure().is_some() {
+            line["timeline"] = json!(self.timeline);
+            line["client_output"] = json!(self.last_words);
+            line["repeat"] = json!(self.repeat);
+        }
+        line
+    }
+}
+
+fn count(reports: &[Report], verdict: &str) -> usize {
+    reports.iter().filter(|report| report.verdict.name() == verdict).count()
+}
+
+pub fn summary(reports: &[Report]) -> String {
+    format!("{} passed, {} failed, {} skipped", count(reports, "pass"), count(reports, "fail"), count(reports, "skip"))
+}
+
+pub fn junit(reports: &[Report], elapsed: Duration) -> String {
+    let (tests, failures, skipped) = (reports.len(), count(reports, "fail"), count(reports, "skip"));
+    let totals = format!(r#"tests="{tests}" failures="{failures}" errors="0" time="{:.3}""#, elapsed.as_secs_f64());
+    let mut text = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n");
+    let _ = writeln!(text, r#"  <testsuite name="lowmark lab" {totals} skipped="{skipped}">"#);
+    for report in reports {
+        let (name, seconds, reason) =
+            (xml(&report.scenario), report.duration.as_secs_f64(), xml(&report.verdict.reason()));
+        let body = match &report.verdict {
+            Verdict::Pass => String::new(),
+            Verdict::Skip => format!(r#"<skipped message="{reason}"/>"#),
+            Verdict::Fail(Failure { flaw, .. }) => {
+                format!(r#"<failure type="{}" message="{reason}">{}</failure>"#, flaw.label(), xml(&report.details()))
+            }
+        };
+        let _ = writeln!(
+            text,
+            r#"    <testcase classname="lowmark.lab" name="{name}" time="{seconds:.3}">{body}</testcase>"#
+        );
+    }
+    text + "  </testsuite>\n</testsuites>\n"
+}
