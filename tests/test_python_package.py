@@ -229,24 +229,25 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.parametrize("kill", [os.kill, os.killpg])
-def test_a_killed_pytest_leaves_no_broker_and_no_folder(project, kill):
+@pytest.mark.parametrize(("kill", "flags"), [(os.kill, ""), (os.killpg, ""), (os.kill, "-p xdist.plugin -n 1")])
+def test_a_killed_pytest_leaves_no_broker_and_no_folder(project, kill, flags):
     source = """
         import os, pathlib, signal
 
         def test_it(lowmark):
             if os.fork():
-                pathlib.Path("pid").write_text(str(lowmark.pid))
+                pathlib.Path("pid").write_text(f"{lowmark.pid} {os.getpid()}")
             signal.pause()
     """
-    with project.pytest(source) as session:
+    with project.pytest(source, *flags.split()) as session:
         try:
             note = Path(project.folder, "pid")
-            pid = int(wait_until(lambda: note.exists() and note.read_text(), "the test to begin"))
+            pid, tester = map(int, wait_until(lambda: note.exists() and note.read_text(), "the test to begin").split())
             assert is_running(pid)
             assert len(project.data_folders()) == 1
             kill(session.pid, signal.SIGKILL)
             wait_until(lambda: not is_running(pid), "the broker to end")
             assert project.data_folders() == []
+            assert tester == session.pid or is_running(tester), "the broker waited for the xdist worker to give up"
         finally:
             os.killpg(session.pid, signal.SIGKILL)

@@ -22,13 +22,14 @@ _PATIENCE_S = 60.0
 _running: weakref.WeakSet[Server] = weakref.WeakSet()
 
 
-def _let_go_in_child() -> None:
-    """A forked child's copy of the pipe would keep the broker alive."""
-    for server in _running:
+def let_go_of_all() -> None:
+    """Closes this process's end of every broker's stdin."""
+    for server in list(_running):
         server.close_stdin()
 
 
-os.register_at_fork(after_in_child=_let_go_in_child)
+# A forked child's copy of the pipe would keep the broker alive.
+os.register_at_fork(after_in_child=let_go_of_all)
 
 
 class Server:

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
 
 from lowmark import Broker, FaultNeverFired
+from lowmark._process import let_go_of_all
 
 _BROKER = pytest.StashKey[Broker]()
+_ORPHAN_CHECK_S = 0.25
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -17,6 +21,17 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         "lowmark(*flags, brokers, topics, settings, data_dir): how the `lowmark` fixture starts its broker",
     )
+    if hasattr(config, "workerinput"):
+        done = threading.Event()
+        config.add_cleanup(done.set)
+        threading.Thread(target=_watch_controller, args=(os.getppid(), done), name="lowmark", daemon=True).start()
+
+
+def _watch_controller(controller: int, done: threading.Event) -> None:
+    """An xdist worker outlives a killed controller by many seconds, and its brokers should not."""
+    while not done.wait(_ORPHAN_CHECK_S):
+        if os.getppid() != controller:
+            let_go_of_all()
 
 
 def _start(test: pytest.Item) -> Broker:
