@@ -151,7 +151,7 @@ impl Plan {
         self.ports.kafka.iter().map(|port| reachable(port).to_string()).collect::<Vec<_>>().join(",")
     }
 
-    /// Serves on `port` until the cluster shuts down. The router is built on a worker, off the path of the start.
+    /// Serves on `port` until the cluster shuts down.
     fn serve(
         &self,
         cluster: &Cluster,
@@ -165,7 +165,7 @@ impl Plan {
         let allowed_hosts = hosts.chain(advertised).filter(|host| !host.is_empty()).map(String::from).collect();
         let options = ServeOptions { protocol, security: self.security.clone(), allowed_hosts, ..Default::default() };
         let (listener, shutdown) = (port.listener()?, cluster.shutdown_token());
-        cluster.spawn(async move { http::serve(listener, router(), options, shutdown).await });
+        cluster.spawn(http::serve(listener, router, options, shutdown));
         Ok(())
     }
 }

@@ -125,6 +125,8 @@ pub fn read_user_text(path: &Path) -> Outcome<String> {
 pub fn raise_open_file_limit() {
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(maximum.unwrap_or(10_240).min(65_536)), maximum });
+    // Once threads run, each doubling of Linux's descriptor table stalls the process for milliseconds.
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), 1024);
 }
 
 fn with_advice(error: Error) -> anyhow::Error {

@@ -114,7 +114,7 @@ impl ServeRegistry {
             tracing::info!("ready: registry {url}");
             // Nothing needs flushing: what was acknowledged is in the log.
             tokio::select! {
-                () = http::serve(listener, router, options, CancellationToken::new()) => {}
+                () = http::serve(listener, || router, options, CancellationToken::new()) => {}
                 _ = signals.next() => {}
             }
             Ok(ExitCode::SUCCESS)

@@ -70,7 +70,7 @@ async fn a_peer_that_omits_the_start_offset_still_works() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let endpoint = LogEndpoint::Rpc { address: listener.local_addr().unwrap().to_string(), security };
         let options = ServeOptions { protocol: Protocol::Grpc, ..ServeOptions::default() };
-        tokio::spawn(serve(listener, router, options, CancellationToken::new()));
+        tokio::spawn(serve(listener, || router, options, CancellationToken::new()));
         let registry = || Api::new(RegistryConfig::default(), endpoint.clone());
 
         assert_eq!(registry().register("s1", avro(1)).await, 1);

@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 use std::error::Error;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Router;
@@ -64,19 +64,25 @@ impl Default for ServeOptions {
 }
 
 struct Server {
-    router: Router,
+    router: LazyLock<Router, Box<dyn FnOnce() -> Router + Send>>,
     options: ServeOptions,
     tls: Option<TlsAcceptor>,
 }
 
-/// Serves `router` until `shutdown`. When this returns, the listener and all of its connections are closed.
-pub async fn serve(listener: TcpListener, router: Router, options: ServeOptions, shutdown: CancellationToken) {
+/// Serves until `shutdown`. When this returns, the listener and all of its connections are closed. `router` is called at
+/// the first request, so a listener that nobody uses costs neither start-up time nor memory.
+pub async fn serve(
+    listener: TcpListener,
+    router: impl FnOnce() -> Router + Send + 'static,
+    options: ServeOptions,
+    shutdown: CancellationToken,
+) {
     let tls = options.security.tls_acceptor().map(|acceptor| {
         let mut config = rustls::ServerConfig::clone(acceptor.config());
         config.alpn_protocols = vec![if options.protocol == Protocol::Grpc { "h2" } else { "http/1.1" }.into()];
         TlsAcceptor::from(Arc::new(config))
     });
-    let server = Arc::new(Server { router, options, tls });
+    let server = Arc::new(Server { router: LazyLock::new(Box::new(router)), options, tls });
     let mut connections = JoinSet::new();
     shutdown.run_until_cancelled(accept_forever(listener, server, &mut connections)).await;
     connections.shutdown().await;

@@ -20,7 +20,7 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, shutdown) = (listener.local_addr().unwrap().to_string(), CancellationToken::new());
         let router = Router::new().route("/", any(async || "true"));
-        Self { address, task: tokio::spawn(serve(listener, router, options, shutdown.clone())), shutdown }
+        Self { address, task: tokio::spawn(serve(listener, || router, options, shutdown.clone())), shutdown }
     }
 
     async fn secured(settings: Vec<(&str, &str)>) -> (Self, Security) {
