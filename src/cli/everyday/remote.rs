@@ -178,6 +178,9 @@ impl Admin {
         match error {
             HttpError::Refused { status: 401, .. } => anyhow!("{error}; {SECURITY_ADVICE}"),
             HttpError::Refused { .. } => error.into(),
+            HttpError::Transport { .. } if self.address.starts_with("https://") => {
+                anyhow!("{error}. Check that the broker runs, and {SECURITY_ADVICE}")
+            }
             HttpError::Transport { .. } | HttpError::NotJson(_) => {
                 anyhow!("{error}. Start a broker with `lowmark serve`, or name its admin API with --admin URL")
             }
