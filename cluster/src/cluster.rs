@@ -1,5 +1,6 @@
 //! Opening, resetting and closing a cluster, and the state that belongs to no one topic.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -56,6 +57,8 @@ pub(crate) struct Inner {
     /// Held for the whole of any change to topics, configs or leadership.
     file: Mutex<ClusterFile>,
     free_producer_ids: Mutex<Range<i64>>,
+    /// In use in some log, though never given out here.
+    foreign_producer_ids: Mutex<HashSet<i64>>,
     /// One retention or compaction run at a time, which bounds the cleaner's memory.
     upkeep_turn: tokio::sync::Mutex<()>,
     initial_topics: Vec<NewTopic>,
@@ -114,6 +117,7 @@ impl Cluster {
             store,
             file: Mutex::new(file.clone()),
             free_producer_ids: Mutex::new(free_producer_ids),
+            foreign_producer_ids: Mutex::default(),
             upkeep_turn: tokio::sync::Mutex::default(),
             initial_topics: options.topics,
             folder_lock: Mutex::new(Some(folder_lock)),
@@ -121,6 +125,8 @@ impl Cluster {
         for topic in cluster.0.store.topics()? {
             cluster.open_topic(topic, &file)?;
         }
+        let known_ids = cluster.partitions().into_iter().flat_map(|one| one.producers()).map(|info| info.producer.id);
+        known_ids.filter(|&id| id >= file.producer_id_limit).for_each(|id| cluster.withhold_producer_id(id));
         cluster.create_initial_topics()?;
         cluster.partitions().iter().for_each(Partition::refresh);
         cluster.spawn(cluster.clone().keep_up(bell));
@@ -194,10 +200,17 @@ impl Cluster {
         Ok(())
     }
 
+    /// Keeps an id that came from elsewhere from being given out: its new owner's first batch could pass for a retry,
+    /// and be acknowledged without being written.
+    pub fn withhold_producer_id(&self, id: i64) {
+        self.0.foreign_producer_ids.lock().insert(id);
+    }
+
     /// An id that this data folder has never given out.
     pub async fn new_producer_id(&self) -> Result<i64, AdminError> {
         loop {
-            if let Some(id) = self.0.free_producer_ids.lock().next() {
+            let is_unused = |id: &i64| !self.0.foreign_producer_ids.lock().remove(id);
+            if let Some(id) = self.0.free_producer_ids.lock().find(is_unused) {
                 return Ok(id);
             }
             self.amend(|cluster, file| {
@@ -223,6 +236,9 @@ impl Cluster {
             Ok(())
         })
         .await?;
+        self.clock().settle().await;
+        // Overdue work would wait out its grace: that of recent writes, and of what an aborted transaction just freed.
+        self.partitions().iter().for_each(|partition| partition.hasten_upkeep());
         self.clock().settle().await;
         Ok(())
     }

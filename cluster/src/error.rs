@@ -43,7 +43,7 @@ pub enum PartitionError {
     #[error("the high watermark did not reach the records in time")]
     TimedOut,
     #[error(transparent)]
-    Storage(#[from] StorageError),
+    Storage(StorageError),
     /// Put here by a fault rule.
     #[error("injected fault: {0}")]
     Injected(ResponseError),
@@ -112,10 +112,20 @@ fn append_code(error: &AppendError) -> ResponseError {
     }
 }
 
+impl From<StorageError> for PartitionError {
+    fn from(error: StorageError) -> Self {
+        match error {
+            // The topic was deleted under the work, and the disk is fine.
+            StorageError::Retired(_) => Self::Unknown,
+            error => Self::Storage(error),
+        }
+    }
+}
+
 impl From<AppendError> for PartitionError {
     fn from(error: AppendError) -> Self {
         match error {
-            AppendError::Storage(error) => Self::Storage(error),
+            AppendError::Storage(error) => error.into(),
             refusal => Self::Append(refusal),
         }
     }
@@ -125,7 +135,7 @@ impl From<ReadError> for PartitionError {
     fn from(error: ReadError) -> Self {
         match error {
             ReadError::OutOfRange(error) => Self::OutOfRange(error),
-            ReadError::Storage(error) => Self::Storage(error),
+            ReadError::Storage(error) => error.into(),
         }
     }
 }
@@ -134,7 +144,7 @@ impl From<TruncateError> for PartitionError {
     fn from(error: TruncateError) -> Self {
         match error {
             TruncateError::OutOfRange(error) => Self::OutOfRange(error),
-            TruncateError::Storage(error) => Self::Storage(error),
+            TruncateError::Storage(error) => error.into(),
         }
     }
 }
@@ -216,4 +226,21 @@ pub enum OpenError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Storage(#[from] StorageError),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_that_a_deletion_overtook_reports_an_unknown_partition() {
+        let deleted = || StorageError::Retired("t".into());
+        let errors: [PartitionError; 4] = [
+            deleted().into(),
+            AppendError::Storage(deleted()).into(),
+            ReadError::Storage(deleted()).into(),
+            TruncateError::Storage(deleted()).into(),
+        ];
+        assert_eq!(errors.map(|error| error.code()), [ResponseError::UnknownTopicOrPartition; 4]);
+    }
 }

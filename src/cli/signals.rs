@@ -20,6 +20,8 @@ pub fn local_runtime() -> io::Result<Runtime> {
 impl StopSignals {
     pub fn catch(runtime: &Runtime) -> io::Result<Self> {
         let _entered = runtime.enter();
+        // Once caught it stays caught, so a write past `ulimit -f` fails as on a full disk, and kills nothing.
+        drop(unix::signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
         Ok(Self {
             interrupt: unix::signal(SignalKind::interrupt())?,
             terminate: unix::signal(SignalKind::terminate())?,

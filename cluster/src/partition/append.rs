@@ -6,7 +6,7 @@ use bytes::Bytes;
 use lowmark_records::{
     BatchError, BatchHeader, KafkaOffset, Marker, ProduceRules, Producer, TimestampType, ValidBatch, marker_batch,
 };
-use lowmark_storage::OffsetOutOfRange;
+use lowmark_storage::{AppendError, OffsetOutOfRange};
 
 use super::{Access, Partition, State};
 use crate::{PartitionError, is_internal_topic};
@@ -37,6 +37,8 @@ pub struct Receipt {
     acks: Acks,
     /// A new epoch may have lost the records, so the writer has to ask again.
     access: Access,
+    /// For a writer that knows no epochs: after one more, other records may have taken these offsets.
+    unclean_elections: u64,
     settled_at_once: bool,
 }
 
@@ -45,6 +47,9 @@ impl Receipt {
         match state.admit(self.access) {
             Err(PartitionError::FencedEpoch(leader)) => return Some(Err(PartitionError::NotLeader(leader))),
             Err(error) => return Some(Err(error)),
+            Ok(()) if state.unclean_elections != self.unclean_elections => {
+                return Some(Err(PartitionError::NotLeader(state.leader)));
+            }
             Ok(()) => {}
         }
         let reached = match acks {
@@ -122,7 +127,12 @@ impl Partition {
             if let Some(expected) = expected.filter(|&expected| expected != end) {
                 return Err(PartitionError::UnexpectedOffset { expected, end });
             }
-            let appended = state.log.append(batch, now)?;
+            let appended = state.log.append(batch, now).inspect_err(|error| {
+                if matches!(error, AppendError::Storage(_)) && !std::mem::replace(&mut state.disk_refuses, true) {
+                    tracing::warn!("{self:?} cannot take records for now: {error}");
+                }
+            })?;
+            state.disk_refuses = false;
             // Kafka also reports the timestamp of a batch that it recognises as a retry.
             let stamped = appended.duplicate || batch.header().timestamp_type() == TimestampType::LogAppendTime;
             let mut receipt = Receipt {
@@ -133,6 +143,7 @@ impl Partition {
                 partition: self.clone(),
                 acks,
                 access: Access { leader_epoch: access.broker.map(|_| state.leader.epoch), ..access },
+                unclean_elections: state.unclean_elections,
                 settled_at_once: false,
             };
             receipt.settled_at_once = matches!(receipt.outcome(state, acks), Some(Ok(())));

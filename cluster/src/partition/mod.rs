@@ -53,6 +53,9 @@ struct State {
     config: Arc<TopicConfig>,
     leader: Leader,
     in_sync_replicas: usize,
+    unclean_elections: u64,
+    /// The last append failed on the disk, and the log has said so.
+    disk_refuses: bool,
     /// The topic was deleted.
     retired: bool,
     flusher: flush::Flusher,
@@ -100,6 +103,8 @@ impl Partition {
             config,
             leader: Leader { broker: live.clone().next(), epoch },
             in_sync_replicas: live.count(),
+            unclean_elections: 0,
+            disk_refuses: false,
             retired: false,
             flusher: flush::Flusher::default(),
             upkeep_due_ms: None,
@@ -226,6 +231,7 @@ impl Partition {
         self.change(|state| {
             state.admit(Access::default())?;
             if let Some(from) = lose_from {
+                state.unclean_elections += 1;
                 state.log.truncate_suffix(from, now)?;
             }
             // A follower's epochs are its leader's.

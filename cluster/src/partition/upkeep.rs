@@ -32,6 +32,15 @@ impl Partition {
         }
     }
 
+    /// Ends the grace of overdue work, if there is any.
+    pub(crate) fn hasten_upkeep(&self) {
+        let (mut state, now) = (self.state.lock(), self.services.clock.now());
+        if state.log.next_deadline_ms(now).is_some_and(|due_ms| due_ms <= now.ms()) {
+            state.upkeep_due_ms = Some(now.ms());
+            self.services.upkeep.set(now.ms());
+        }
+    }
+
     pub(crate) fn upkeep_due_ms(&self) -> Option<i64> {
         self.state.lock().upkeep_due_ms
     }

@@ -109,7 +109,10 @@ impl<'a> Planner<'a> {
         }
         let id = match wanted.id {
             _ if batch.record_count() == 0 => self.open_producer(wanted.id)?,
-            Some(id) => id,
+            Some(id) => {
+                self.lab.cluster().withhold_producer_id(id);
+                id
+            }
             None => self.unused_producer_id().await?,
         };
         let standing = self.producers.entry(id).or_default();
