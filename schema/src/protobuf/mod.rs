@@ -7,6 +7,7 @@ mod bundled;
 mod compare;
 mod link;
 mod names;
+mod number;
 mod options;
 mod print;
 mod shape;

@@ -8,7 +8,8 @@ use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, ReflectMessage, Value};
 use prost_types::FileDescriptorProto;
 
-use super::shape;
+use super::{number, shape};
+use crate::error::brief;
 use crate::json_text::string_end;
 use crate::{SchemaError, comments, limits};
 
@@ -125,6 +126,14 @@ fn check_nesting(text: &str) -> Result<(), SchemaError> {
             b'}' | b']' | b')' | b'>' if closers.pop() == Some(byte) => {}
             b'}' | b']' | b')' | b'>' | b'#' => {
                 return Err(syntax_error(text, start, &format!("unexpected '{}'", char::from(byte))));
+            }
+            _ if number::begins(&bytes[start..]) => {
+                let number = number::at_front(&text[start..]);
+                limits::PROTOBUF_WORD_BYTES.check(number.len())?;
+                if !number::is_valid(number) {
+                    return Err(syntax_error(text, start, &format!("{:?} is not a number", brief(number))));
+                }
+                at = start + number.len();
             }
             _ if byte.is_ascii_alphanumeric() || byte == b'_' => {
                 at += bytes[at..].iter().take_while(|&&byte| byte.is_ascii_alphanumeric() || byte == b'_').count();

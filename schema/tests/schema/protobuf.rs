@@ -161,3 +161,15 @@ fn descriptors_that_text_cannot_express_are_refused_with_the_cause() {
     renamed.message_type[0].field[0].name = Some("other".to_owned());
     assert_refused(Protobuf, &encode(&renamed), "not named after its group");
 }
+
+#[test]
+fn a_malformed_number_is_a_syntax_error() {
+    let with_default =
+        |number| format!("syntax = \"proto2\"; message A {{\noptional double a = 1 [default = {number}]; }}");
+    for number in ["0283", "09", "0283e", "1e+", "1.5e", ".5e-", "0x", "0xg", "1.2.3", "5to"] {
+        assert_refused(Protobuf, &with_default(number), &format!("line 2, column 34: {number:?} is not a number"));
+    }
+    for number in ["0", "017", "0x1e", "-19", "1.", ".09", "1.09", "1e-09", "1.5E+3"] {
+        parse(Protobuf, &with_default(number), &[]);
+    }
+}
