@@ -53,6 +53,7 @@ impl Failure {
             }
             Self::Partition(error @ PartitionError::UnexpectedOffset { .. }) => brief(Code::Aborted, &place, &error),
             Self::Partition(error) => brief(grpc_code(error.code()), &place, &error),
+            Self::Admin(error @ AdminError::TooManyPartitions { .. }) => brief(Code::InvalidArgument, &place, &error),
             Self::Admin(error) => brief(grpc_code(error.code()), &place, &error),
             Self::Unreadable(error) => brief(Code::DataLoss, &place, &error),
             Self::Disconnected => Status::unavailable("injected fault: the call was cut off"),
