@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use lowmark_records::KafkaOffset;
-use lowmark_storage::{Damage, Disk, Fault, Fsync, Isolation, LogConfig, OpenError, SimDisk, fuzz_recovery};
+use lowmark_storage::{Damage, Disk, Fault, Fsync, Isolation, LogConfig, OpenError, SimDisk};
 
 use crate::support::*;
 
@@ -170,14 +170,4 @@ fn a_full_disk_fails_an_append_but_a_failed_sync_ends_them() {
     assert!(log.end_flush(flush.run()).is_err());
     assert!(log.offline().is_some() && log.append(&plain("c"), NOW).is_err() && !log.needs_flush());
     assert_eq!(log.bounds().high_watermark.0, 0);
-}
-
-#[test]
-fn random_damage_is_refused_or_leaves_a_working_log() {
-    for seed in 0..count_from_env("LOWMARK_DAMAGE_SEEDS", 400) {
-        let _context = Context(format!("seed {seed}"));
-        let mut random = fastrand::Rng::with_seed(seed);
-        let input: Vec<u8> = (0..1 + 5 * random.usize(1..4)).map(|_| random.u8(..)).collect();
-        fuzz_recovery(&input);
-    }
 }

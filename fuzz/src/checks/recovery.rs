@@ -1,17 +1,21 @@
-//! The body of the fuzz target for recovery.
+//! Segment recovery either refuses a damaged log and changes nothing, or yields one that reads, appends and reopens.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Marker, Outcome, Producer, batches, marker_batch};
-
-use crate::{Disk, Isolation, Log, LogConfig, Now, OpenError, ReadRequest, SimDisk, TimeQuery, Wait};
+use lowmark_storage::{Disk, Isolation, Log, LogConfig, Now, OpenError, ReadRequest, SimDisk, TimeQuery, Wait};
 
 const DIR: &str = "/data/log";
 const NOW: Now = Now { wall_ms: 1000, advance_ms: 0 };
 
 fn config() -> LogConfig {
     LogConfig { segment_bytes: 400, compact: true, ..LogConfig::default() }
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let with_action = |action: u8| [0, 1].map(|closed| vec![closed, action, action, 0, 100, 1]);
+    (0..5).flat_map(with_action).collect()
 }
 
 /// A log with every kind of entry and file.
@@ -39,11 +43,7 @@ fn write_sample(disk: &SimDisk, close: bool) -> Result<(), Box<dyn std::error::E
 
 /// Spoils a sample log as `input` directs, and opens it. The first byte chooses whether the log was closed; each
 /// further five are an action, a file, a position (two bytes) and a value.
-///
-/// # Panics
-///
-/// Unless recovery either refuses the log and changes nothing, or yields a log that reads, appends and reopens.
-pub fn fuzz_recovery(input: &[u8]) {
+pub fn check(input: &[u8]) {
     let Some((first, edits)) = input.split_first() else { return };
     let disk = SimDisk::new(0);
     write_sample(&disk, first % 2 == 0).expect("the sample log is written");

@@ -1,0 +1,12 @@
+//! One module per fuzz target: `check` panics when an input breaks an invariant, and `seeds` are sound inputs.
+//!
+//! `tests/rust/fuzz_checks.rs` compiles this folder too, so it may use only the root package's dependencies.
+
+pub mod batch;
+pub mod properties;
+pub mod recovery;
+pub mod request;
+pub mod rules;
+pub mod scenario;
+pub mod schema;
+pub mod schemas_records;
