@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand, value_parser};
 use futures_util::StreamExt;
-use lowmark::Broker;
+use lowmark::{Broker, Fault};
 use lowmark_scenario::report::{junit, printable, shell_words, summary};
 use lowmark_scenario::{BUILT_IN, Draft, MAX_FILE_BYTES, Options, Report, Runner, Scenario, Stage, TOPIC, shrink};
 use serde_json::json;
@@ -22,6 +22,10 @@ use super::broker_flags::raise_open_file_limit;
 use super::signals::StopSignals;
 
 const DEFAULT_PATIENCE_S: u64 = 15;
+/// A fresh Kafka takes a while to name a group's coordinator, and again to complete its first join. Some clients count
+/// on that time to learn of the topic's partitions, and would fail at random for a reason that no scenario is about.
+const FIRST_LOOKUP_DELAY: Duration = Duration::from_millis(300);
+const FIRST_JOIN_DELAY_MS: u32 = 1000;
 
 /// Take a client program through truncation races, and judge what it delivers
 #[derive(Subcommand)]
@@ -161,6 +165,8 @@ fn list(sources: Vec<PathBuf>, as_json: bool) -> Outcome {
 
 fn launch(scenario: &Scenario) -> Result<Stage, String> {
     let builder = Broker::builder().brokers(scenario.brokers as usize);
+    let builder = builder.set("group.initial.rebalance.delay.ms", FIRST_JOIN_DELAY_MS);
+    let builder = builder.fault(Fault::delay("FindCoordinator", FIRST_LOOKUP_DELAY));
     let builder = builder.topic_with(TOPIC, scenario.partitions, scenario.configs.iter().cloned());
     let builder = scenario.settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value));
     let broker = builder.start().map_err(|error| error.to_string())?;

@@ -112,20 +112,23 @@ impl Draft {
 /// `improved` is told of each simpler one, so that a caller who gives up waiting has the best so far.
 pub async fn shrink(runner: &Arc<Runner>, mut draft: Draft, report: &Report, mut improved: impl FnMut(&Draft, Report)) {
     let Some(flaw) = report.failure().map(|failure| failure.flaw) else { return };
-    let mut ruled_out = HashSet::new();
+    let (mut ruled_out, mut resume_at) = (HashSet::new(), 0);
     'simpler: loop {
+        // The changes before the last good one failed then, so they are tried last.
+        let mut changes: Vec<_> = draft.simpler().into_iter().enumerate().collect();
+        let tried = resume_at.min(changes.len());
+        changes.rotate_left(tried);
         let mut offered = HashSet::new();
-        let fresh =
-            draft.simpler().into_iter().filter(|next| !ruled_out.contains(&next.text()) && offered.insert(next.text()));
-        let (drafts, scenarios): (Vec<_>, Vec<_>) =
-            fresh.filter_map(|next| next.scenario().ok().map(|it| (next, it))).unzip();
+        changes.retain(|(_, next)| !ruled_out.contains(&next.text()) && offered.insert(next.text()));
+        let valid = changes.into_iter().filter_map(|change| Some((change.1.scenario().ok()?, change)));
+        let (scenarios, changes): (Vec<_>, Vec<_>) = valid.unzip();
         // In order, so that the result does not depend on which run ends first.
-        let mut outcomes = pin!(runner.run_all(scenarios).zip(futures_util::stream::iter(drafts)));
-        while let Some((outcome, next)) = outcomes.next().await {
+        let mut outcomes = pin!(runner.run_all(scenarios).zip(futures_util::stream::iter(changes)));
+        while let Some((outcome, (at, next))) = outcomes.next().await {
             match outcome {
                 Ok(report) if report.failure().is_some_and(|failure| failure.flaw == flaw) => {
                     improved(&next, report);
-                    draft = next;
+                    (draft, resume_at) = (next, at);
                     continue 'simpler;
                 }
                 _ => drop(ruled_out.insert(next.text())),

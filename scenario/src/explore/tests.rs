@@ -1,1 +1,21 @@
+use super::Draft;
 
+#[test]
+fn a_seed_always_draws_the_same_valid_scenario() {
+    for seed in 0..300 {
+        let draft = Draft::draw(seed);
+        assert_eq!(draft.scenario().unwrap_or_else(|error| panic!("seed {seed}: {error}")).seed, seed);
+        assert_eq!(draft, Draft::draw(seed));
+        assert_ne!(draft.steps, Draft::draw(seed + 1).steps);
+    }
+}
+
+#[test]
+fn simplifying_always_comes_to_an_end() {
+    let mut draft = Draft::draw(1);
+    for _ in 0..1000 {
+        let Some(simpler) = draft.simpler().pop() else { break };
+        draft = simpler;
+    }
+    assert_eq!(draft.text(), "format = 1\nseed = 1\nsteps = [\n  { do = \"start\" },\n]\n");
+}

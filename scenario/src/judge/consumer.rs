@@ -43,7 +43,7 @@ impl Consumer {
                 let is_true = self.asked_for_commits && self.partitions.iter().any(Reading::may_be_out_of_range);
                 self.has_stopped |= self.reset == Reset::None && is_true;
             }
-            Event::Printed(Line::Acknowledged(_)) | Event::BrokerStopped => {}
+            Event::Printed(Line::Acknowledged(_)) | Event::BrokerStopped | Event::Stepped => {}
         }
         Ok(false)
     }

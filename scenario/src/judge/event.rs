@@ -24,6 +24,8 @@ pub(crate) enum Event {
         offset: i64,
     },
     BrokerStopped,
+    /// The scenario changed something, which gives the client a reason to ask again.
+    Stepped,
     Started,
     Request(Request),
     /// A long poll is waiting at this offset.

@@ -54,12 +54,13 @@ impl Judge {
     /// Returns whether the event is progress, of which a run can make only so much.
     pub fn observe(&mut self, event: Event) -> Result<bool, Failure> {
         self.traffic.long_polls |= matches!(event, Event::Parked { .. });
+        let has_stepped = matches!(event, Event::Stepped);
         let request = if let Event::Request(request) = event { Some(request) } else { None };
         let delivered = match &mut self.client {
             Client::Consumer(consumer) => consumer.observe(event)?,
             Client::Producer(producer) => producer.observe(event)?,
         };
-        let is_progress = delivered || request.is_some_and(|request| self.traffic.is_news(&request));
+        let is_progress = delivered || has_stepped || request.is_some_and(|request| self.traffic.is_news(&request));
         if is_progress {
             self.traffic.progressed();
         }

@@ -29,6 +29,8 @@ pub(super) struct Reading {
     excused: Range<i64>,
     /// Records that were owed when a later one was printed, with that later one.
     gaps: BTreeMap<i64, i64>,
+    /// No new gap can lie below this.
+    checked_below: i64,
 
     started: bool,
     committed: Option<i64>,
@@ -84,9 +86,11 @@ impl Reading {
     pub fn suffix_lost(&mut self, from: i64) {
         self.history.split_off(&from);
         self.batch_bytes.split_off(&from);
-        self.servable.split_off(&from);
+        self.served.split_off(&from);
+        self.checked_below = self.checked_below.min(from);
         let delivered = self.delivered.split_off(&from);
-        self.lost.extend(self.served.split_off(&from).difference(&delivered));
+        // Not only those served so far: a reply that a rule is holding may have them too.
+        self.lost.extend(self.servable.split_off(&from).difference(&delivered));
         if self.started && from < self.log.end {
             let first = if self.excused.is_empty() { from } else { from.min(self.excused.start) };
             self.excused = first..self.log.end.max(self.excused.end);
@@ -217,8 +221,9 @@ impl Reading {
         }
         self.check_order(offset)?;
         if !was_lost {
-            let missed = self.owed(self.last_printed.unwrap_or(0)).take_while(|&owed| owed < offset);
+            let missed = self.owed(self.checked_below).take_while(|&owed| owed < offset);
             self.gaps.extend(missed.map(|owed| (owed, offset)).collect::<Vec<_>>());
+            self.checked_below = offset;
         }
         self.last_printed = Some(offset);
         Ok(self.delivered.insert(offset))

@@ -11,8 +11,10 @@ use crate::scenario::TOPIC;
 
 /// A consumer that is given records for the same offset this often is not going to move on.
 const STUCK_FETCHES: u32 = 50;
-/// A repeat that follows within this time has not backed off.
-const QUICK_MS: i64 = 8;
+/// One answer settles a position, so a consumer that has had this many is going round in circles.
+const STUCK_VALIDATIONS: u32 = 10;
+/// A repeat that follows within this time has not backed off. It is one tick of the journal's coarse clock.
+const QUICK_MS: i64 = 4;
 /// A burst ends with a pause this long.
 const COOLING_MS: i64 = 1000;
 /// Good clients retry at once until fresh metadata arrives. So a burst is a hot loop only if it has this many
@@ -29,6 +31,7 @@ const PACED_BY_THE_APPLICATION: [&str; 4] = ["Produce", "OffsetCommit", "Heartbe
 struct Streak {
     last: Request,
     count: u32,
+    successes: u32,
     burst_from_ms: i64,
     burst_until_ms: i64,
     burst_repeats: u32,
@@ -56,6 +59,7 @@ impl Streak {
         }
         self.last = request;
         self.count += 1;
+        self.successes += u32::from(request.succeeded());
     }
 
     fn is_hot(&self) -> bool {
@@ -113,12 +117,24 @@ impl Traffic {
             return Ok(());
         }
         let now = request.time_ms;
-        let fresh = Streak { last: request, count: 0, burst_from_ms: now, burst_until_ms: now, burst_repeats: 0 };
+        let fresh =
+            Streak { last: request, count: 0, successes: 0, burst_from_ms: now, burst_until_ms: now, burst_repeats: 0 };
         let streak = self.streaks.entry((request.api, request.partition)).or_insert(fresh);
         streak.extend(request);
+        if request.api == "OffsetForLeaderEpoch" && streak.successes >= STUCK_VALIDATIONS {
+            let (request, times) = (streak.describe(), streak.successes);
+            return Err(
+                Flaw::Stalled.because(format!("had its answer to {request}, {times} times, and got no further"))
+            );
+        }
         if streak.is_hot() {
             let (times, ms) = (streak.burst_repeats, streak.burst_until_ms - streak.burst_from_ms);
-            return Err(Flaw::HotLoop.because(format!("spinning on {}, {times} times in {ms} ms", streak.describe())));
+            // Of the requests that make up the loop, the one that fails says most.
+            let fastest = streak.describe();
+            let failing =
+                self.streaks.values().find(|other| other.last.error.is_some() && other.burst_repeats > times / 2);
+            let request = failing.map_or(fastest, Streak::describe);
+            return Err(Flaw::HotLoop.because(format!("spinning on {request}, {times} times in {ms} ms")));
         }
         Ok(())
     }
@@ -140,7 +156,7 @@ impl Traffic {
         });
         let refused = self.streaks.values().filter(|streak| streak.count > 2 && streak.last.error.is_some());
         let refused = refused.max_by_key(|streak| streak.count);
-        let refused = refused.map(|streak| format!("sent {}, {} times", streak.describe(), streak.count));
+        let refused = refused.map(|streak| format!("kept retrying {}, {} times", streak.describe(), streak.count));
         refetched.or(refused).map(|detail| Flaw::Stalled.because(detail))
     }
 }

@@ -6,7 +6,7 @@ use tokio::time::{Interval, MissedTickBehavior, interval};
 
 const TICK: Duration = Duration::from_millis(100);
 /// Load stretches a wait at most this much, so a run still ends.
-const MAX_STRETCH: f64 = 2.5;
+const MAX_STRETCH: f64 = 2.0;
 /// A program that has yet to connect gets twice the time, and so less of a stretch on top.
 const STARTING_FACTOR: u32 = 2;
 const MAX_STARTING_STRETCH: f64 = 1.4;

@@ -7,12 +7,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::FutureExt;
 use futures_util::future::select_all;
-use lowmark_cluster::Bounds;
 use lowmark_lab::{Action, Entry, Lab, LabError};
 use tokio::sync::SemaphorePermit;
 
 use super::client::Client;
 use super::patience::Patience;
+use super::snapshot::Outline;
 use super::timeline::Timeline;
 use super::{RunError, Runner, Stage, snapshot};
 use crate::judge::{Event, Failure, Flaw, Judge, Line, Request};
@@ -53,8 +53,8 @@ pub(super) struct Play<'a> {
     has_exited: bool,
     patience: Patience,
     faults: Vec<SetFault>,
-    /// By partition: the bounds of the log as the judge knows it. `None` asks for a new snapshot.
-    bounds: Vec<Option<Bounds>>,
+    /// By partition: the log as the judge knows it.
+    outlines: Vec<Option<Outline>>,
     seen_seq: u64,
     /// The partitions on which no long poll was waiting at the last look.
     unparked: Vec<i32>,
@@ -89,7 +89,7 @@ impl<'a> Play<'a> {
             has_exited: false,
             patience: Patience::new(runner.options.patience),
             faults: Vec::new(),
-            bounds: vec![None; scenario.partitions as usize],
+            outlines: vec![None; scenario.partitions as usize],
             seen_seq: 0,
             unparked: Vec::new(),
             line: 1,
@@ -110,7 +110,7 @@ impl<'a> Play<'a> {
             self.line = step.line;
             self.look().await?;
             self.perform(step).await?;
-            self.patience.renew();
+            self.tell(Event::Stepped)?;
         }
         self.wait_until(|play| play.has_exited || play.has_settled(), None).await?;
         self.judge.finished()?;
@@ -161,13 +161,10 @@ impl<'a> Play<'a> {
             }
             Verb::Truncate { partition, before } => {
                 // "The end" is the one that the judge has seen, or a producer's records could come and go unjudged.
-                let seen = self.bounds[partition as usize].filter(|_| before == -1);
-                lab.truncate(TOPIC, partition, seen.map_or(before, |bounds| bounds.high_watermark.0)).await?;
+                let seen = self.outlines[partition as usize].filter(|_| before == -1);
+                lab.truncate(TOPIC, partition, seen.map_or(before, |seen| seen.bounds.high_watermark.0)).await?;
             }
-            Verb::Compact { partition } => {
-                lab.compact(TOPIC, partition).await?;
-                self.bounds[partition as usize] = None;
-            }
+            Verb::Compact { partition } => lab.compact(TOPIC, partition).await?,
             Verb::Commit { partition, offset } => {
                 let committed = lab.door().groups().commit_offset(GROUP, TOPIC, partition, offset).await;
                 committed.map_err(|error| LabError::Failed(error.to_string()))?;
@@ -182,10 +179,7 @@ impl<'a> Play<'a> {
             Verb::StopBroker(broker) => return lab.stop_broker(broker).await.map(|()| Some(Event::BrokerStopped)),
             Verb::StartBroker(broker) => lab.start_broker(broker).await?,
             Verb::MoveCoordinator(broker) => lab.move_coordinator(broker).await?,
-            Verb::AdvanceClock { ms } => {
-                lab.advance_clock(ms).await?;
-                self.bounds.fill(None);
-            }
+            Verb::AdvanceClock { ms } => drop(lab.advance_clock(ms).await?),
             Verb::Fault { ref name, ref rule } => {
                 let closes_connections = matches!(rule.action, Action::Disconnect | Action::LoseReply);
                 let id = lab.add_fault(rule.clone())?;
@@ -269,8 +263,8 @@ impl<'a> Play<'a> {
 
     async fn look_at_log(&mut self, partition: i32) -> Result<(), Stop> {
         let stored = self.lab.partition(TOPIC, partition).map_err(|error| self.refused(error))?;
-        let bounds = Some(stored.bounds());
-        if std::mem::replace(&mut self.bounds[partition as usize], bounds) != bounds {
+        let outline = Some(Outline::of(&stored));
+        if std::mem::replace(&mut self.outlines[partition as usize], outline) != outline {
             let log = snapshot::take(self.lab.cluster(), &stored).await.map_err(|error| self.refused(error))?;
             self.tell(Event::Log { partition, log })?;
         }

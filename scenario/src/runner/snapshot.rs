@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow;
 
-use lowmark_cluster::{Cluster, Isolation, Partition};
+use lowmark_cluster::{Bounds, Cluster, Isolation, Partition};
 use lowmark_records::{AbortedTransaction, KafkaOffset, batches, visit_fetched};
 
 use crate::judge::{Holds, Snapshot, StoredBatch};
@@ -11,9 +11,22 @@ const READ_BYTES: usize = 16 << 20;
 
 pub(super) type ReadError = Box<dyn std::error::Error + Send + Sync>;
 
+/// Changes whenever the log does. The size gives away the cleaner, which may run at any time and moves no bound.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Outline {
+    pub bounds: Bounds,
+    size_bytes: u64,
+}
+
+impl Outline {
+    pub fn of(partition: &Partition) -> Self {
+        Self { bounds: partition.bounds(), size_bytes: partition.size_bytes() }
+    }
+}
+
 pub(super) async fn take(cluster: &Cluster, partition: &Partition) -> Result<Snapshot, ReadError> {
     loop {
-        let bounds = partition.bounds();
+        let before @ Outline { bounds, .. } = Outline::of(partition);
         let mut log = Snapshot {
             start: bounds.start.0,
             last_stable: bounds.last_stable.0,
@@ -25,8 +38,9 @@ pub(super) async fn take(cluster: &Cluster, partition: &Partition) -> Result<Sna
             mark_readable(cluster, partition, &mut log).await
         };
         let outcome = read.await;
-        // A rule may have moved the start meanwhile. A producer's appends do no harm: they only lengthen the log.
-        if partition.bounds().start == bounds.start {
+        // A rule or the cleaner may have cut the log meanwhile. A producer's appends do no harm: they only lengthen it.
+        let after = Outline::of(partition);
+        if after == before || (after.bounds.start == bounds.start && after.bounds.end > bounds.end) {
             return outcome.map(|()| log);
         }
     }
