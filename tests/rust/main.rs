@@ -4,8 +4,10 @@ mod group_apis;
 mod support;
 
 mod connections;
+mod docs;
 mod embedding;
 mod follower;
+mod fuzz_checks;
 mod kill;
 mod lab_faults;
 mod lab_verbs;
