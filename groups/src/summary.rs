@@ -98,11 +98,6 @@ impl GroupState {
             Self::Stable => "Stable",
         }
     }
-
-    /// Whether partitions are changing hands.
-    pub fn is_rebalancing(self) -> bool {
-        !matches!(self, Self::Empty | Self::Stable)
-    }
 }
 
 impl Group {

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use crate::error_name;
 
 /// The entries kept; older ones are dropped.
-pub const JOURNAL_ENTRIES: usize = 8192;
+const JOURNAL_ENTRIES: usize = 8192;
 /// A longer topic name or client id is cut, which bounds the journal's memory.
 const MAX_KEPT_NAME_BYTES: usize = 255;
 

@@ -17,5 +17,5 @@ pub use append::{Appended, Batch, BatchProducer, BatchRecord, RecordValue, Trans
 pub use error::LabError;
 pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules};
 pub use fields::{Fields, nearest};
-pub use journal::{Entry, JOURNAL_ENTRIES, Journal, ParkedPoll};
+pub use journal::{Entry, Journal, ParkedPoll};
 pub use verbs::Lab;

@@ -9,7 +9,7 @@ use lowmark_cluster::{
     Cluster, Isolation, OffsetOutOfRange, Partition, PartitionError, PollLimits, Served, Target, Want,
 };
 use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
-use lowmark_records::{AbortedTransaction, KafkaOffset, batches};
+use lowmark_records::{KafkaOffset, batches};
 use tonic::Status;
 
 use crate::backlog::Backlog;
@@ -121,9 +121,7 @@ impl Cursor {
 
     async fn encode(&self, cluster: &Cluster, served: &Served, from: KafkaOffset) -> Result<Encoded, Failure> {
         let bytes = served.records.load().map_err(PartitionError::from)?;
-        let aborted: Vec<_> = (served.aborted.iter())
-            .map(|aborted| AbortedTransaction { producer_id: aborted.producer_id, first_offset: aborted.first_offset })
-            .collect();
+        let aborted = served.aborted.clone();
         let is_compressed = batches(&bytes).flatten().any(|batch| batch.header.is_compressed());
         let (bytes, backlog, wanted) = (self.backlog.count(bytes), self.backlog.clone(), self.limits.max_bytes);
         let work =

@@ -32,5 +32,5 @@ pub use error::{AppendError, Damage, OffsetOutOfRange, OpenError, ReadError, Sto
 pub use inspect::{Inspected, inspect, inspect_on};
 pub use log::{Appended, Bounds, Flush, Flushed, Log, SegmentInfo};
 pub use producers::ProducerInfo;
-pub use read::{AbortedTransaction, Extent, Isolation, ReadPlan, ReadRequest, Slice};
+pub use read::{Extent, Isolation, ReadPlan, ReadRequest, Slice};
 pub use time_lookup::{TimeLookup, TimeQuery, TimedOffset};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lowmark_records::{BatchHeader, KafkaOffset};
+use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset};
 
 use crate::segment::view::View;
 use crate::segment::{Aborted, Files};
@@ -44,14 +44,6 @@ pub struct ReadRequest {
     /// Serve the first batch even if it is above `max_bytes`.
     pub at_least_one_batch: bool,
     pub isolation: Isolation,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct AbortedTransaction {
-    pub producer_id: i64,
-    pub first_offset: KafkaOffset,
-    /// Of its marker.
-    pub last_offset: KafkaOffset,
 }
 
 /// Whole batches that lie together in one file. They stay readable whatever happens to the log.
@@ -224,7 +216,7 @@ impl ReadPlan {
         let from = self.request.offset;
         let lists = self.aborted.iter();
         let mut found = Vec::new();
-        for aborted in lists.flat_map(|list| &list[list.partition_point(|one| one.transaction.last_offset < from)..]) {
+        for aborted in lists.flat_map(|list| &list[list.partition_point(|one| one.marker_offset < from)..]) {
             if aborted.transaction.first_offset < reach {
                 found.push(aborted.transaction);
             }

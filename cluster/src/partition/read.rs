@@ -4,8 +4,8 @@
 //! offset above the offset that it served, however the start moves meanwhile.
 
 use bytes::Bytes;
-use lowmark_records::KafkaOffset;
-use lowmark_storage::{AbortedTransaction, Bounds, Extent, Isolation, OffsetOutOfRange, ReadRequest, Slice};
+use lowmark_records::{AbortedTransaction, KafkaOffset};
+use lowmark_storage::{Bounds, Extent, Isolation, OffsetOutOfRange, ReadRequest, Slice};
 use lowmark_storage::{StorageError, TimeQuery, Wait};
 
 use super::{Access, Partition, State};

@@ -115,7 +115,8 @@ impl World {
         assert_eq!(offsets(&compacted), offsets(&replayed), "seed {seed}");
         assert_eq!(stored(&compacted), stored(&replayed), "seed {seed}");
         let live = rig.coordinator.summary(GROUP);
-        if !live.is_some_and(|group| group.kind == GroupKind::Classic && group.state.is_rebalancing()) {
+        let is_settled = |state| matches!(state, GroupState::Empty | GroupState::Stable);
+        if live.is_none_or(|group| group.kind != GroupKind::Classic || is_settled(group.state)) {
             assert_eq!(stored(&replayed), stored(&rig.coordinator), "seed {seed}");
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use lowmark_cluster::{Bounds, Cluster, Isolation, Partition};
-use lowmark_records::{AbortedTransaction, KafkaOffset, batches, visit_fetched};
+use lowmark_records::{KafkaOffset, batches, visit_fetched};
 
 use crate::judge::{Holds, Snapshot, StoredBatch};
 
@@ -88,11 +88,7 @@ async fn mark_readable(cluster: &Cluster, partition: &Partition, log: &mut Snaps
         if bytes.is_empty() {
             break;
         }
-        let aborted = served.aborted.iter();
-        let aborted: Vec<_> = aborted
-            .map(|it| AbortedTransaction { producer_id: it.producer_id, first_offset: it.first_offset })
-            .collect();
-        next = visit_fetched(&bytes, next, &aborted, |record| {
+        next = visit_fetched(&bytes, next, &served.aborted, |record| {
             log.offsets.insert(record.offset.0, Holds::Readable);
             ControlFlow::Continue(())
         })?;

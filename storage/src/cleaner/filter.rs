@@ -55,8 +55,8 @@ pub(super) struct Transactions {
 impl Transactions {
     pub fn new(lists: &[Arc<Vec<Aborted>>]) -> Self {
         let mut aborted: HashMap<_, VecDeque<_>> = HashMap::new();
-        for Aborted { transaction: one, .. } in lists.iter().flat_map(|list| list.iter()) {
-            aborted.entry(one.producer_id).or_default().push_back(one.first_offset..one.last_offset);
+        for Aborted { transaction: one, marker_offset, .. } in lists.iter().flat_map(|list| list.iter()) {
+            aborted.entry(one.producer_id).or_default().push_back(one.first_offset..*marker_offset);
         }
         Self { aborted, with_batches: HashSet::new() }
     }

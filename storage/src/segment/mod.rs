@@ -12,13 +12,13 @@ pub(crate) mod view;
 
 use std::sync::Arc;
 
-use lowmark_records::{BatchHeader, KafkaOffset, Marker, Outcome};
+use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset, Marker, Outcome};
 use parking_lot::RwLock;
 
+use crate::StorageError;
 use crate::entry::{INTERNAL_BYTES, Internal};
 use crate::folder::{Folder, Handle, INDEX, Name};
 use crate::producers::Producers;
-use crate::{AbortedTransaction, StorageError};
 use header::{Cursor, SegmentHeader};
 use index::{Index, Point};
 use view::View;
@@ -52,6 +52,7 @@ impl Files {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Aborted {
     pub transaction: AbortedTransaction,
+    pub marker_offset: KafkaOffset,
     /// Every transaction that ends later began at or after this offset.
     pub stable_after: KafkaOffset,
 }
@@ -157,9 +158,9 @@ impl Segment {
 
         let first_offset = producers.apply(batch, marker, written_ms)?;
         if marker?.outcome == Outcome::Abort {
-            let (producer_id, last_offset) = (batch.producer_id, batch.last_offset());
             Arc::make_mut(&mut contents.aborted).push(Aborted {
-                transaction: AbortedTransaction { producer_id, first_offset, last_offset },
+                transaction: AbortedTransaction { producer_id: batch.producer_id, first_offset },
+                marker_offset: batch.last_offset(),
                 stable_after: producers.first_open_offset().unwrap_or(batch.next_offset()),
             });
         }

@@ -6,16 +6,17 @@
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
+use lowmark_records::AbortedTransaction;
 
 use super::header::{Cursor, SegmentHeader};
 use super::index::{POINT_BYTES, StoredPoints};
 use super::{Aborted, Contents, Segment};
+use crate::StorageError;
 use crate::block::{self, BlockError, put_list, put_option, take_list, take_offset, take_option};
 use crate::disk::FileStat;
 use crate::entry::{INTERNAL_BYTES, Internal};
 use crate::folder::{Folder, INDEX, Name};
 use crate::producers::Producers;
-use crate::{AbortedTransaction, StorageError};
 
 const KIND: &block::Kind = b"LMRKINDX";
 
@@ -40,10 +41,10 @@ fn encode_contents(contents: &Contents, out: &mut Vec<u8>) {
         out.put_u64(*position);
         out.put_slice(&entry.encode());
     });
-    put_list(out, contents.aborted.iter(), |out, Aborted { transaction, stable_after }| {
+    put_list(out, contents.aborted.iter(), |out, Aborted { transaction, marker_offset, stable_after }| {
         out.put_i64(transaction.producer_id);
         out.put_i64(transaction.first_offset.0);
-        out.put_i64(transaction.last_offset.0);
+        out.put_i64(marker_offset.0);
         out.put_i64(stable_after.0);
     });
 }
@@ -62,9 +63,9 @@ fn decode_contents(input: &mut &[u8]) -> Result<Contents, BlockError> {
             Ok((position, input.split_off(..INTERNAL_BYTES).and_then(Internal::decode).ok_or(BlockError::Invalid)?))
         })?),
         aborted: Arc::new(take_list(input, |input| {
-            let (producer_id, first_offset) = (input.try_get_i64()?, take_offset(input)?);
-            let transaction = AbortedTransaction { producer_id, first_offset, last_offset: take_offset(input)? };
-            Ok(Aborted { transaction, stable_after: take_offset(input)? })
+            let transaction =
+                AbortedTransaction { producer_id: input.try_get_i64()?, first_offset: take_offset(input)? };
+            Ok(Aborted { transaction, marker_offset: take_offset(input)?, stable_after: take_offset(input)? })
         })?),
     })
 }

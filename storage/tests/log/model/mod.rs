@@ -176,10 +176,10 @@ impl Run {
             }
             let slice = read(&self.log, request);
             assert!(slice.read_bytes().unwrap() == expected, "{request:?}");
-            assert!(slice.aborted.iter().all(|one| aborted.contains(one) && one.last_offset >= offset));
+            let unended: Vec<_> = aborted.iter().filter(|(_, marker)| *marker >= offset).map(|(one, _)| *one).collect();
+            assert!(slice.aborted.iter().all(|one| unended.contains(one)));
             if request.isolation == Isolation::Committed && !expected.is_empty() {
-                let mut overlapping =
-                    aborted.iter().filter(|one| one.last_offset >= offset && one.first_offset < reach);
+                let mut overlapping = unended.iter().filter(|one| one.first_offset < reach);
                 assert!(overlapping.all(|one| slice.aborted.contains(one)), "{request:?}");
             }
         }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use lowmark_records::{Batch, KafkaOffset, Outcome, Producer};
-use lowmark_storage::{AbortedTransaction, Bounds, Event, ProducerInfo};
+use lowmark_records::{AbortedTransaction, Batch, KafkaOffset, Outcome, Producer};
+use lowmark_storage::{Bounds, Event, ProducerInfo};
 
 pub enum Entry {
     Batch(Vec<u8>),
@@ -99,11 +99,12 @@ impl Model {
         all
     }
 
-    pub fn aborted(&self) -> Vec<AbortedTransaction> {
+    /// Each with the offset of its marker.
+    pub fn aborted(&self) -> Vec<(AbortedTransaction, KafkaOffset)> {
         let describe = |one: Transaction| {
             let (last, _) = one.ended.filter(|(_, outcome)| *outcome == Outcome::Abort)?;
-            let (first_offset, last_offset) = (KafkaOffset(one.first), KafkaOffset(last));
-            Some(AbortedTransaction { producer_id: one.producer_id, first_offset, last_offset })
+            let first_offset = KafkaOffset(one.first);
+            Some((AbortedTransaction { producer_id: one.producer_id, first_offset }, KafkaOffset(last)))
         };
         self.transactions().into_iter().filter_map(describe).collect()
     }
