@@ -15,7 +15,7 @@ use crate::link::Link;
 pub const LOWMARK: &str = "lowmark";
 pub const MOCK: &str = "librdkafka mock";
 pub const BARE: &str = "bare loop";
-const START_TIMEOUT: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 /// Short against the quickest start, yet it leaves the processor to the broker.
 const START_POLL: Duration = Duration::from_micros(50);
 

@@ -13,8 +13,8 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest, ListOffsetsRequest, MetadataRequest,
-    ProduceRequest, RequestHeader,
+    ApiVersionsRequest, CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest,
+    ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, Request};
 use lowmark_proto::client::{ClientError, text};
@@ -179,10 +179,14 @@ impl Link {
 
     /// Asks for the topic until its first partition has a leader, which creates it on a broker that auto-creates.
     pub fn await_topic(&mut self, topic: &str) -> Result<()> {
+        let apis = self.call(0, &ApiVersionsRequest::default())?.api_keys;
+        let newest = apis.iter().find(|api| api.api_key == MetadataRequest::KEY).context("it serves no Metadata")?;
+        // kfake creates nothing below version 4, and an older mock does not serve that.
+        let version = newest.max_version.min(4);
         let request = MetadataRequest::default()
             .with_topics(Some(vec![MetadataRequestTopic::default().with_name(Some(text(topic)))]));
         keep_trying(|| {
-            let reply = self.call(2, &request)?;
+            let reply = self.call(version, &request)?;
             let led =
                 reply.topics.iter().flat_map(|topic| &topic.partitions).any(|partition| partition.leader_id.0 >= 0);
             ensure!(led, "{topic} has no leader");
