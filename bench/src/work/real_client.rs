@@ -13,8 +13,10 @@ use crate::contender::Running;
 /// The size of a record, and how many are sent.
 const LOADS: [(usize, usize); 2] = [(100, 1_000_000), (1024, 250_000)];
 /// librdkafka rests for up to a second whenever its queue is full, which would be all that a fast broker measures.
-const ROOMY_QUEUES: [&str; 3] =
-    ["queue.buffering.max.messages=10000000", "queued.min.messages=10000000", "queued.max.messages.kbytes=2000000"];
+const PRODUCER: [&str; 1] = ["queue.buffering.max.messages=10000000"];
+/// Roomy queues again, and a short wait, since the last fetch finds nothing and kcat waits for it before it exits.
+const CONSUMER: [&str; 3] =
+    ["queued.min.messages=10000000", "queued.max.messages.kbytes=2000000", "fetch.wait.max.ms=10"];
 
 fn lines(record_bytes: usize, count: usize) -> Result<NamedTempFile> {
     let file = NamedTempFile::new()?;
@@ -25,11 +27,11 @@ fn lines(record_bytes: usize, count: usize) -> Result<NamedTempFile> {
     Ok(file)
 }
 
-fn kcat(broker: &Running, topic: &str, arguments: &[&str]) -> Result<()> {
+fn kcat(broker: &Running, topic: &str, settings: &[&str], arguments: &[&str]) -> Result<()> {
     let mut command = Command::new("kcat");
     command.args(["-q", "-b", &broker.address.to_string(), "-t", topic]).args(arguments).stdout(Stdio::null());
     let status =
-        command.args(ROOMY_QUEUES.iter().flat_map(|setting| ["-X", setting])).status().context("cannot run kcat")?;
+        command.args(settings.iter().flat_map(|setting| ["-X", setting])).status().context("cannot run kcat")?;
     ensure!(status.success(), "kcat {arguments:?} failed");
     Ok(())
 }
@@ -44,11 +46,10 @@ pub fn run(bench: &mut Bench) -> Result<()> {
                 let mut link = broker.connect()?;
                 link.create_topic(&topic, partitions, &[])?;
                 warm_page_cache(total_bytes * 2)?;
-                let produced = broker.time(|| kcat(broker, &topic, &["-P", "-l", &input.path().to_string_lossy()]))?;
-                // A short wait, since the last fetch finds nothing and kcat waits for it before it exits.
-                let consume =
-                    ["-C", "-o", "beginning", "-c", &count.to_string(), "-f", "", "-X", "fetch.wait.max.ms=10"];
-                let consumed = broker.time(|| kcat(broker, &topic, &consume))?;
+                let produced =
+                    broker.time(|| kcat(broker, &topic, &PRODUCER, &["-P", "-l", &input.path().to_string_lossy()]))?;
+                let consume = ["-C", "-o", "beginning", "-c", &count.to_string(), "-f", ""];
+                let consumed = broker.time(|| kcat(broker, &topic, &CONSUMER, &consume))?;
                 for (what, (seconds, cpu)) in [("produce", produced), ("consume", consumed)] {
                     let load = format!("{what} {record_bytes} B × {partitions} partitions");
                     report.add(

@@ -1,6 +1,6 @@
 //! The two doors reading the same 1 KiB records, a MiB a request. Both clients end up with each record in hand.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use lowmark_proto::grpc::ConsumeRequest;
 use lowmark_proto::grpc::log_client::LogClient;
@@ -26,6 +26,23 @@ async fn consume(address: &str) -> Result<()> {
     Ok(())
 }
 
+async fn subscribe(address: &str) -> Result<()> {
+    let mut client = LogClient::new(grpc_channel(address, &Default::default())?);
+    let mut replies =
+        client.subscribe(ConsumeRequest { topic: TOPIC.into(), ..Default::default() }).await?.into_inner();
+    while replies.message().await?.context("the stream ended")?.next_offset < END {}
+    Ok(())
+}
+
+/// tonic takes a new buffer for each reply, which glibc would map and fault in every time. The Kafka side reuses one.
+fn keep_freed_buffers() {
+    #[cfg(target_env = "gnu")]
+    for parameter in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        // SAFETY: it only sets a parameter, and no other thread runs.
+        unsafe { libc::mallopt(parameter, 16 << 20) };
+    }
+}
+
 fn decode(batches: &[u8]) -> Result<()> {
     let (records, _) = read_fetched(&Bytes::copy_from_slice(batches), KafkaOffset(0), &[])?;
     ensure!(!records.is_empty(), "a read below the end gave no record");
@@ -33,6 +50,7 @@ fn decode(batches: &[u8]) -> Result<()> {
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {
+    keep_freed_buffers();
     let broker = bench.lowmark.start()?;
     let (mut link, address) = (broker.connect()?, broker.printed_address("\"rpc\"")?.to_string());
     link.create_topic(TOPIC, 1, &[])?;
@@ -41,6 +59,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.repeat(|report, _| {
         let doors = [
             ("gRPC Consume", broker.time(|| runtime.block_on(consume(&address)))?),
+            ("gRPC Subscribe", broker.time(|| runtime.block_on(subscribe(&address)))?),
             ("Kafka fetch", broker.time(|| link.drain(TOPIC, END, decode))?),
             ("Kafka fetch, records not decoded", broker.time(|| link.drain(TOPIC, END, |_| Ok(())))?),
         ];
