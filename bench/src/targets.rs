@@ -40,7 +40,7 @@ const TARGETS: [(&str, Against, Bound); 15] = [
     ("log size,", Column("0.5 GiB"), AtMost(1.5)),
     ("wide, memory", Nothing, AtMost(200.0)),
     ("wide, one busy partition", Column("alone"), AtLeast(1.0)),
-    ("p99 beside", Column("quiet"), AtMost(2.0)),
+    ("p99 beside a ", Column("quiet"), AtMost(2.0)),
 ];
 
 fn reference<'a>(others: &[(&'a str, f64)], against: Against) -> Option<(&'a str, f64)> {

@@ -74,13 +74,20 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let mut bystander =
         Bystander { link: broker.connect()?, request: Prepared::new("bystander", 0, batch(1, 100, None))? };
     let large = batch(RECORDS_PER_BATCH, 1024, None);
-    link.produce(&Prepared::new("cold", 0, large.clone())?, COLD_BATCHES, IN_FLIGHT)?;
+    // The control: what the same read costs when it shares only the processors with the bystander.
+    let other = contender.start()?;
+    let mut other_link = other.connect()?;
+    other_link.create_topic("cold", 1, &[])?;
+    for link in [&mut link, &mut other_link] {
+        link.produce(&Prepared::new("cold", 0, large.clone())?, COLD_BATCHES, IN_FLIGHT)?;
+    }
+    let read_all = |link: &mut Link| link.drain("cold", (COLD_BATCHES * RECORDS_PER_BATCH) as i64, |_| Ok(()));
     bench.repeat(|report, round| {
         rustix::fs::sync();
         evict(&broker.data_dir())?;
-        bystander.endure(report, "a cold read", || {
-            link.drain("cold", (COLD_BATCHES * RECORDS_PER_BATCH) as i64, |_| Ok(()))
-        })?;
+        bystander.endure(report, "a cold read", || read_all(&mut link))?;
+        evict(&other.data_dir())?;
+        bystander.endure(report, "another broker's cold read", || read_all(&mut other_link))?;
 
         let topic = format!("compacted-{round}");
         link.create_topic(&topic, 1, &[("cleanup.policy", "compact")])?;

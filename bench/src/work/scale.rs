@@ -1,5 +1,6 @@
 //! Ten times the log: 0.5 and 5 GiB in batches of 16 KiB, in segments of the default size.
 
+use std::ops::RangeInclusive;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -20,7 +21,7 @@ struct LongLog {
     broker: Running,
     start: i64,
     end: i64,
-    times: std::ops::RangeInclusive<i64>,
+    times: RangeInclusive<i64>,
     resident_mib: f64,
 }
 
@@ -47,9 +48,9 @@ impl LongLog {
             self.broker.started.elapsed().as_secs_f64() * 1e3,
         );
 
-        let seek = median_micros(|| link.fetch(TOPIC, fastrand::i64(self.start..self.end), 1).map(drop))?;
+        let seek = cached_micros(self.start..=self.end - 1, |offset| link.fetch(TOPIC, offset, 1).map(drop))?;
         report.add("log size, fetch at a random offset, µs", self.label, seek);
-        let lookup = median_micros(|| link.offset_at(TOPIC, 0, fastrand::i64(self.times.clone())).map(drop))?;
+        let lookup = cached_micros(self.times.clone(), |time_ms| link.offset_at(TOPIC, 0, time_ms).map(drop))?;
         report.add("log size, ListOffsets by time, µs", self.label, lookup);
         let deletion = median_micros(|| {
             self.start += 7;
@@ -67,6 +68,17 @@ fn median_micros(mut probe: impl FnMut() -> Result<()>) -> Result<f64> {
         probe().map(|()| began.elapsed().as_secs_f64() * 1e6)
     };
     Ok(quantile(&(0..PROBES).map(timed).collect::<Result<Vec<_>>>()?, 0.5))
+}
+
+/// Visits the same random places twice and times the second visit. Else the log that has lost more of its pages from
+/// the cache would be measuring the disk.
+fn cached_micros(places: RangeInclusive<i64>, mut probe: impl FnMut(i64) -> Result<()>) -> Result<f64> {
+    let seed = fastrand::u64(..);
+    let mut visit = || {
+        let mut random = fastrand::Rng::with_seed(seed);
+        median_micros(|| probe(random.i64(places.clone())))
+    };
+    visit().and_then(|_| visit())
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {
