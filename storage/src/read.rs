@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset};
 
+use crate::segment::index::INTERVAL_BYTES;
 use crate::segment::view::View;
 use crate::segment::{Aborted, Files};
 use crate::{Bounds, Log, OffsetOutOfRange, ReadError, StorageError, Wait};
@@ -235,7 +236,11 @@ fn first_batch_across(
     stop: u64,
     wait: Wait,
 ) -> Result<(u64, BatchHeader), StorageError> {
-    let from = view.last_point(|point| point.position <= stop, wait)?.position.max(run.start);
+    // The index cannot shorten a walk that is no longer than the gap between its points.
+    let from = match stop - run.start {
+        ..=INTERVAL_BYTES => run.start,
+        _ => view.last_point(|point| point.position <= stop, wait)?.position.max(run.start),
+    };
     let mut reader = view.reader(wait);
     let found = reader.find(from, |position, batch| position + batch.size_bytes as u64 > stop)?;
     Ok(found.ok_or_else(|| reader.damage(from, "a batch that was written here is gone"))?)

@@ -16,9 +16,11 @@ use crate::disk::Wait;
 use crate::folder::Handle;
 
 /// A point is kept at most once in this many bytes: 16,384 points for a segment of 1 GiB.
-const INTERVAL_BYTES: u64 = 64 << 10;
+pub(crate) const INTERVAL_BYTES: u64 = 64 << 10;
 /// The newest batches have a point each, so that a consumer that keeps up is served with no read.
 const RECENT_POINTS: usize = 32;
+/// A search in a file reads this many points at once when no more are left, which halves its system calls.
+const POINTS_PER_READ: usize = 256;
 pub(crate) const POINT_BYTES: usize = 28;
 
 /// The position of a batch, and what lies before it.
@@ -65,15 +67,19 @@ pub(crate) struct StoredPoints {
 impl StoredPoints {
     fn last_where(&self, before: impl Fn(&Point) -> bool, wait: Wait) -> Result<Option<Point>, StorageError> {
         let (mut low, mut high, mut best) = (0, self.count, None);
+        let (mut buffer, mut held) = ([[0; POINT_BYTES]; POINTS_PER_READ], 0..0);
         while low < high {
             let middle = low.midpoint(high);
-            let mut bytes = [0; POINT_BYTES];
-            match self.file.read_at(self.position + middle * POINT_BYTES as u64, &mut bytes, wait) {
-                Err(error) if error.is(ErrorKind::WouldBlock) => return Err(error),
-                Err(_) => break,
-                Ok(()) => {}
+            if !held.contains(&middle) {
+                held = if high - low <= POINTS_PER_READ as u64 { low..high } else { middle..middle + 1 };
+                let bytes = buffer[..(held.end - held.start) as usize].as_flattened_mut();
+                match self.file.read_at(self.position + held.start * POINT_BYTES as u64, bytes, wait) {
+                    Err(error) if error.is(ErrorKind::WouldBlock) => return Err(error),
+                    Err(_) => break,
+                    Ok(()) => {}
+                }
             }
-            match Point::decode(&bytes, self.seed).filter(&before) {
+            match Point::decode(&buffer[(middle - held.start) as usize], self.seed).filter(&before) {
                 Some(point) => (low, best) = (middle + 1, Some(point)),
                 None => high = middle,
             }

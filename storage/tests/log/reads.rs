@@ -94,6 +94,24 @@ fn a_clean_start_a_seek_and_a_time_lookup_read_little_of_a_large_log() {
 }
 
 #[test]
+fn an_index_too_long_for_one_read_leads_to_every_batch_without_a_walk() {
+    let (disk, mut log) = fresh(&LogConfig::default());
+    let batch = sized(0, 64 << 10);
+    append_all(&mut log, std::iter::repeat_n(batch.clone(), 600));
+    log.roll(NOW).unwrap();
+    log.close().unwrap();
+    let log = open(&disk, &LogConfig::default());
+    // Downwards, so that no read begins where the last one stopped.
+    for offset in (0..600).rev() {
+        let before = disk.bytes_read();
+        let slice = read(&log, request(offset, 1, Isolation::Uncommitted));
+        // A block of the index, and a window on the batch's header.
+        assert!(disk.bytes_read() - before < 16 << 10, "at {offset}");
+        assert!(slice.read_bytes().unwrap() == stamped(&batch, offset, -1), "at {offset}");
+    }
+}
+
+#[test]
 fn a_replica_append_takes_all_of_its_batches_or_none() {
     let (_, mut log) = fresh(&LogConfig::default());
     let first = stamped(&plain("ab"), 0, 0);
