@@ -67,10 +67,7 @@ impl CreateTopic {
         })?;
         for schema in [&reply["key_schema"], &reply["value_schema"]] {
             if let Some(subject) = schema["subject"].as_str() {
-                print_line(format!(
-                    "Subject {subject} has it as version {}, schema id {}.",
-                    schema["version"], schema["id"]
-                ))?;
+                print_line(format!("Schema {} is version {} of subject {subject}.", schema["id"], schema["version"]))?;
             }
         }
         Ok(())
