@@ -169,3 +169,16 @@ fn values_are_described_as_kafka_prints_them() {
     let set = described.iter().filter(|row| row.source == source::TOPIC);
     assert_eq!(set.map(|row| row.value.as_deref().unwrap()).collect::<Vec<_>>(), own.map(|(.., printed)| printed));
 }
+
+#[test]
+fn settings_of_a_kafka_4_3_broker_are_accepted() {
+    let settings = [
+        ("controller.quorum.fetch.max.bytes", "1048576"),
+        ("group.consumer.max.assignment.interval.ms", "15000"),
+        ("group.coordinator.append.linger.ms", "-1"),
+        ("group.coordinator.rebalance.protocols", "classic,consumer,streams"),
+        ("group.share.max.delivery.count.limit", "10"),
+        ("remote.log.index.file.cache.ttl.ms", "900000"),
+    ];
+    assert_eq!(resolve(&settings, DynamicOverrides::default()).err().map(|error| error.to_string()), None);
+}
