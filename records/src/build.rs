@@ -6,7 +6,7 @@ use crate::header::{CONTROL_BIT, DELETE_HORIZON_BIT, TRANSACTIONAL_BIT};
 use crate::{Batch, BatchError, BatchHeader, Codec, Header, KafkaOffset, Marker, Producer, RecordView};
 use crate::{TimestampType, ValidBatch, varint};
 
-const NO_TIMESTAMP: i64 = -1;
+pub(crate) const NO_TIMESTAMP: i64 = -1;
 
 /// Builds one batch at base offset 0, as a producer would.
 #[derive(Debug)]

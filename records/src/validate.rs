@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::build::NO_TIMESTAMP;
 use crate::{
     Batch, BatchError, BatchHeader, BrokenRule, HEADER_BYTES, MAX_DECOMPRESSED_BYTES, RecordView, RefusedRecord,
     TimestampType, batches,
@@ -104,8 +105,9 @@ impl ValidBatch {
         }
         batch.verify_checksum()?;
         check_header(&header)?;
+        // On a CreateTime topic Kafka only clears a producer's claim to LogAppendTime, and trusts the time that it stated.
         if header.timestamp_type() == TimestampType::LogAppendTime
-            && rules.timestamp_type == TimestampType::LogAppendTime
+            && (rules.timestamp_type == TimestampType::LogAppendTime || header.max_timestamp_ms == NO_TIMESTAMP)
         {
             return Err(BatchError::ProducerSetAppendTime);
         }

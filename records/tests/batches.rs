@@ -94,6 +94,22 @@ fn a_wrong_greatest_timestamp_is_corrected_and_append_time_is_stamped() {
 }
 
 #[test]
+fn a_producer_that_claims_append_time_is_treated_as_kafka_treats_it() {
+    const APPEND_TIME_BIT: i16 = 1 << 3;
+    let claim = |stated_ms, timestamp_type| {
+        let forged = forge(&sample(Codec::Lz4), None, |header| {
+            header.attributes |= APPEND_TIME_BIT;
+            header.max_timestamp_ms = stated_ms;
+        });
+        let valid = ValidBatch::from_producer(&forged, &ProduceRules { timestamp_type, ..ProduceRules::default() });
+        valid.map(|valid| (valid.header().timestamp_type(), valid.header().max_timestamp_ms))
+    };
+    assert_eq!(claim(5000, TimestampType::CreateTime), Ok((TimestampType::CreateTime, 5000)));
+    assert_eq!(claim(-1, TimestampType::CreateTime), Err(BatchError::ProducerSetAppendTime));
+    assert_eq!(claim(5000, TimestampType::LogAppendTime), Err(BatchError::ProducerSetAppendTime));
+}
+
+#[test]
 fn compaction_keeps_the_span_and_the_producer_of_a_short_or_empty_batch() {
     for codec in Codec::ALL {
         let bytes = sample(codec);

@@ -43,6 +43,11 @@ pub fn check(input: &[u8]) {
         Ok(valid) => {
             let batch = stored(&valid);
             let records = check_accepted(&batch, &rules);
+            // Like Kafka, the broker trusts the greatest timestamp of a producer that claims LogAppendTime.
+            if BatchHeader::parse(&sent).is_ok_and(|sent| sent.timestamp_type() == TimestampType::CreateTime) {
+                let newest_ms = records.iter().map(|record| record.timestamp_ms).fold(-1, i64::max);
+                assert_eq!(newest_ms, valid.header().max_timestamp_ms);
+            }
             check_compaction(&batch, &records, choices >> 4, (choices & 4 != 0).then_some(9000));
         }
         Err(_) => check_fetched(&sent),
@@ -67,7 +72,6 @@ fn check_accepted(batch: &Bytes, rules: &ProduceRules) -> Vec<Record> {
     let (records, next) = read_fetched(batch, START, &[]).expect("an accepted batch can be read");
     assert_eq!(next.0, i64::from(header.record_count));
     assert!(records.iter().map(|record| record.offset.0).eq(0..next.0), "offsets have gaps");
-    assert_eq!(records.iter().map(|record| record.timestamp_ms).fold(-1, i64::max), header.max_timestamp_ms);
     assert!(!rules.require_keys || records.iter().all(|record| record.key.is_some()));
     assert_eq!(read_fetched(batch, START + 1, &[]), Ok((records[1..].to_vec(), next)));
 
