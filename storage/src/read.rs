@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset};
 
-use crate::segment::index::INTERVAL_BYTES;
+use crate::segment::reader::ONE_READ_WALK_BYTES;
 use crate::segment::view::View;
 use crate::segment::{Aborted, Files};
 use crate::{Bounds, Log, OffsetOutOfRange, ReadError, StorageError, Wait};
@@ -236,9 +236,9 @@ fn first_batch_across(
     stop: u64,
     wait: Wait,
 ) -> Result<(u64, BatchHeader), StorageError> {
-    // The index cannot shorten a walk that is no longer than the gap between its points.
+    // The index cannot shorten a walk that takes one read.
     let from = match stop - run.start {
-        ..=INTERVAL_BYTES => run.start,
+        ..=ONE_READ_WALK_BYTES => run.start,
         _ => view.last_point(|point| point.position <= stop, wait)?.position.max(run.start),
     };
     let mut reader = view.reader(wait);

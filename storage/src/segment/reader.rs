@@ -10,6 +10,8 @@ use crate::folder::Handle;
 
 /// For hopping from header to header.
 const WALK_WINDOW_BYTES: usize = 8 << 10;
+/// A header that begins this far ahead still lies in the first window.
+pub(crate) const ONE_READ_WALK_BYTES: u64 = (WALK_WINDOW_BYTES - HEADER_BYTES) as u64;
 /// For reading every byte.
 const SCAN_WINDOW_BYTES: usize = 256 << 10;
 pub(crate) const CUT_SHORT: &str = "the file ends inside what begins here";

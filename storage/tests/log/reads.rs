@@ -64,6 +64,17 @@ fn an_append_is_one_write_and_reading_it_back_needs_no_search() {
 }
 
 #[test]
+fn the_end_of_a_reply_is_found_in_one_read_when_the_index_has_it() {
+    let (disk, mut log) = fresh(&LogConfig::default());
+    append_all(&mut log, (0..30).map(|_| sized(0, 2000)));
+    for max_bytes in [1, 8000, 9000, 50_000] {
+        let before = disk.bytes_read();
+        read(&log, request(0, max_bytes, Isolation::Uncommitted));
+        assert!(disk.bytes_read() - before <= 8 << 10, "{max_bytes}");
+    }
+}
+
+#[test]
 fn a_cold_read_gives_way_unless_it_may_block() {
     let (disk, mut log) = fresh(&LogConfig::default());
     append_all(&mut log, (0..100).map(|_| plain("a")));
