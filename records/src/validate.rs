@@ -68,14 +68,18 @@ fn broken_rule(record: &RecordView<'_>, rules: &ProduceRules) -> Option<BrokenRu
     }
     let (timestamp_ms, earliest_ms, latest_ms) =
         (record.timestamp_ms, rules.earliest_timestamp_ms, rules.latest_timestamp_ms);
-    let checked = rules.timestamp_type == TimestampType::CreateTime && timestamp_ms != -1;
-    let outside = checked && !(earliest_ms..=latest_ms).contains(&timestamp_ms);
+    let outside = is_create_time(timestamp_ms, rules) && !(earliest_ms..=latest_ms).contains(&timestamp_ms);
     outside.then_some(BrokenRule::TimestampRange { timestamp_ms, earliest_ms, latest_ms })
+}
+
+/// Whether the topic takes this as the producer's own time.
+fn is_create_time(timestamp_ms: i64, rules: &ProduceRules) -> bool {
+    rules.timestamp_type == TimestampType::CreateTime && timestamp_ms != NO_TIMESTAMP
 }
 
 /// Returns the greatest timestamp among the records.
 fn check_records(batch: &Batch<'_>, rules: &ProduceRules) -> Result<i64, BatchError> {
-    let (mut index, mut max_timestamp_ms, mut refused) = (0, -1, Vec::new());
+    let (mut index, mut max_timestamp_ms, mut refused) = (0, NO_TIMESTAMP, Vec::new());
     batch.try_for_each_record(rules.max_decompressed_bytes, |record| {
         if record.offset_delta != index.into() {
             return Err(BatchError::InvalidRecord { index, cause: "its offset delta is not its place in the batch" });
@@ -106,9 +110,7 @@ impl ValidBatch {
         batch.verify_checksum()?;
         check_header(&header)?;
         // On a CreateTime topic Kafka only clears a producer's claim to LogAppendTime, and trusts the time that it stated.
-        if header.timestamp_type() == TimestampType::LogAppendTime
-            && (rules.timestamp_type == TimestampType::LogAppendTime || header.max_timestamp_ms == NO_TIMESTAMP)
-        {
+        if header.timestamp_type() == TimestampType::LogAppendTime && !is_create_time(header.max_timestamp_ms, rules) {
             return Err(BatchError::ProducerSetAppendTime);
         }
         let newest_ms = check_records(&batch, rules)?;

@@ -44,10 +44,12 @@ pub fn check(input: &[u8]) {
             let batch = stored(&valid);
             let records = check_accepted(&batch, &rules);
             // Like Kafka, the broker trusts the greatest timestamp of a producer that claims LogAppendTime.
-            if BatchHeader::parse(&sent).is_ok_and(|sent| sent.timestamp_type() == TimestampType::CreateTime) {
-                let newest_ms = records.iter().map(|record| record.timestamp_ms).fold(-1, i64::max);
-                assert_eq!(newest_ms, valid.header().max_timestamp_ms);
-            }
+            let stated = BatchHeader::parse(&sent).expect("an accepted batch has a header");
+            let newest_ms = match stated.timestamp_type() {
+                TimestampType::CreateTime => records.iter().map(|record| record.timestamp_ms).fold(-1, i64::max),
+                TimestampType::LogAppendTime => stated.max_timestamp_ms.max(-1),
+            };
+            assert_eq!(newest_ms, valid.header().max_timestamp_ms);
             check_compaction(&batch, &records, choices >> 4, (choices & 4 != 0).then_some(9000));
         }
         Err(_) => check_fetched(&sent),
