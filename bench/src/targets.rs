@@ -25,7 +25,7 @@ use Against::{Column, HighestPeer, LowestPeer, Nothing};
 use Bound::{AtLeast, AtMost};
 
 /// How the measures begin, what their first column is compared with, and the bound.
-const TARGETS: [(&str, Against, Bound); 15] = [
+const TARGETS: [(&str, Against, Bound); 17] = [
     ("exec to first", LowestPeer, AtMost(0.5)),
     ("idle memory", Nothing, AtMost(8.0)),
     ("idle wake-ups", Nothing, AtMost(0.0)),
@@ -40,7 +40,9 @@ const TARGETS: [(&str, Against, Bound); 15] = [
     ("log size,", Column("0.5 GiB"), AtMost(1.5)),
     ("wide, memory", Nothing, AtMost(200.0)),
     ("wide, one busy partition", Column("alone"), AtLeast(1.0)),
-    ("p99 beside a ", Column("quiet"), AtMost(2.0)),
+    ("p99 beside a cold read", Column("quiet"), AtMost(2.0)),
+    ("p99 beside a compaction", Column("quiet"), AtMost(2.0)),
+    ("p99 beside a sync", Column("quiet"), AtMost(2.0)),
 ];
 
 fn reference<'a>(others: &[(&'a str, f64)], against: Against) -> Option<(&'a str, f64)> {

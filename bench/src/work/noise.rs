@@ -68,7 +68,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let contender = bench.lowmark.clone().with_setting("fsync=interval").with_setting("log.flush.interval.ms=3600000");
     let broker = contender.start()?;
     let (mut link, admin) = (broker.connect()?, broker.printed_address("\"admin\"")?);
-    for topic in ["bystander", "cold", "synced"] {
+    for topic in ["bystander", "synced"] {
         link.create_topic(topic, 1, &[])?;
     }
     let mut bystander =
@@ -77,8 +77,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     // The control: what the same read costs when it shares only the processors with the bystander.
     let other = contender.start()?;
     let mut other_link = other.connect()?;
-    other_link.create_topic("cold", 1, &[])?;
     for link in [&mut link, &mut other_link] {
+        link.create_topic("cold", 1, &[])?;
         link.produce(&Prepared::new("cold", 0, large.clone())?, COLD_BATCHES, IN_FLIGHT)?;
     }
     let read_all = |link: &mut Link| link.drain("cold", (COLD_BATCHES * RECORDS_PER_BATCH) as i64, |_| Ok(()));
