@@ -1,12 +1,13 @@
 """Fixtures that run the real binary: `target/debug/lowmark`, or the one that `LOWMARK_BIN` names."""
 
+import json
 from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import Broker, Process  # noqa: E402 (must follow the registration above)
+from harness import Broker, Process, lowmark_binary  # noqa: E402 (must follow the registration above)
 
 
 @pytest.fixture
@@ -45,6 +46,24 @@ def spawn():
     """Starts `Process`es that are killed when the test ends."""
     with ExitStack() as cleanup:
         yield lambda command, env=None: cleanup.enter_context(Process(command, env))
+
+
+@pytest.fixture(params=["rpc", "kafka"])
+def transport(request):
+    """How a registry reaches its log."""
+    return request.param
+
+
+@pytest.fixture
+def start_registry(spawn, transport):
+    """Starts `lowmark registry` on a broker's log; returns the process and its URL."""
+
+    def start(broker, *flags):
+        log = ["--rpc", broker.rpc] if transport == "rpc" else ["--bootstrap", broker.kafka]
+        process = spawn([lowmark_binary(), "registry", "--listen", "127.0.0.1:0", "--json", *log, *flags])
+        return process, json.loads(process.wait_for(lambda: process.stdout, "the registry's address")[0])["registry"]
+
+    return start
 
 
 def _finish(broker):

@@ -263,7 +263,6 @@ def test_metrics_count_requests_errors_and_hits(lab, log):
     assert {name.partition("{")[0] for name in samples} <= {line.split()[2] for line in lines if "# TYPE" in line}
 
 
-@pytest.mark.parametrize("transport", ["rpc", "kafka"])
 def test_the_registry_is_shielded_from_general_rules_and_emptied_by_a_reset(start_broker, transport):
     broker = start_broker(settings={"schema.registry.transport": transport})
     for api in ("Produce", "Fetch", "Metadata", "ApiVersions", "rpc.Produce", "rpc.Consume"):

@@ -20,7 +20,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, message_factory, text_format, timestamp_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
-from harness import PATIENCE_S, AdminError, kafka, lowmark_binary, run_lowmark, wait_until
+from harness import PATIENCE_S, AdminError, kafka, run_lowmark, wait_until
 
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 TRANSPORT = "schema.registry.transport"
@@ -47,11 +47,6 @@ PROTO_ORDER = """
         field { name: "at" number: 3 type: TYPE_MESSAGE type_name: ".google.protobuf.Timestamp" label: LABEL_OPTIONAL }
     }
 """
-
-
-@pytest.fixture(params=["rpc", "kafka"])
-def transport(request):
-    return request.param
 
 
 @pytest.fixture
@@ -192,18 +187,6 @@ def test_a_checkpoint_needs_no_warning_and_a_malformed_record_gets_one(broker):
     broker.stop()
     (line,) = warnings(broker)
     assert f"malformed record at offset {offset}" in line
-
-
-@pytest.fixture
-def start_registry(spawn, transport):
-    """Starts `lowmark registry` on a broker's log; returns the process and its URL."""
-
-    def start(broker):
-        log = ["--rpc", broker.rpc] if transport == "rpc" else ["--bootstrap", broker.kafka]
-        process = spawn([lowmark_binary(), "registry", "--listen", "127.0.0.1:0", "--json", *log])
-        return process, json.loads(process.wait_for(lambda: process.stdout, "the registry's address")[0])["registry"]
-
-    return start
 
 
 def test_a_standalone_registry_shares_the_log_and_exits_cleanly(broker, start_registry):

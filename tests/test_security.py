@@ -4,7 +4,6 @@ import asyncio
 import base64
 import datetime
 import ipaddress
-import json
 import ssl
 import subprocess
 from types import SimpleNamespace
@@ -20,7 +19,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from harness import lowmark_binary, run_lowmark, wait_until
+from harness import run_lowmark, wait_until
 from harness.kafka import produce, read_to_end
 from harness.paths import program
 from harness.wait import PATIENCE_S
@@ -230,7 +229,6 @@ def test_grpc_and_http_need_the_client_certificate_too(start_broker, pki):
                 http("GET", target, verify=pki.ca.path, cert=cert)
 
 
-@pytest.mark.parametrize("transport", ["rpc", "kafka"])
 def test_the_registry_reaches_its_log_with_everything_on(start_broker, pki, transport):
     chosen = {"schema.registry.transport": transport, "sasl.enabled.mechanisms": "SCRAM-SHA-512"}
     broker = start_broker(settings=USERS | pki.mutual_tls | chosen)
@@ -239,15 +237,11 @@ def test_the_registry_reaches_its_log_with_everything_on(start_broker, pki, tran
     assert reply.json()["id"] == 1
 
 
-@pytest.mark.parametrize("transport", ["rpc", "kafka"])
-def test_a_standalone_registry_logs_in_to_its_log_and_has_users_of_its_own(start_broker, spawn, pki, transport):
+def test_a_standalone_registry_logs_in_to_its_log_and_has_users_of_its_own(start_broker, start_registry, pki):
     broker = start_broker(settings=USERS | pki.tls)
     own = {f"listener.name.registry.{key}": value for key, value in (pki.tls | {"sasl.users": "bob:pw"}).items()}
     settings = over_tls(pki) | login("PLAIN", protocol="SASL_SSL") | own
-    log = ["--rpc", broker.rpc] if transport == "rpc" else ["--bootstrap", broker.kafka]
-    flags = [f"--set={key}={value}" for key, value in settings.items()]
-    process = spawn([lowmark_binary(), "registry", "--listen", "127.0.0.1:0", "--json", *log, *flags])
-    url = json.loads(process.wait_for(lambda: process.stdout, "the registry's address")[0])["registry"]
+    _, url = start_registry(broker, *(f"--set={key}={value}" for key, value in settings.items()))
 
     def register(auth):
         return http("POST", url + "/subjects/s/versions", json={"schema": '"string"'}, verify=pki.ca.path, auth=auth)
