@@ -3,7 +3,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked && cp target/release/lowmark /usr/local/bin/lowmark
+    cargo build --profile dist --locked && cp target/dist/lowmark /usr/local/bin/lowmark
 
 FROM debian:bookworm-slim
 RUN useradd --uid 10001 --user-group lowmark && install --directory --owner lowmark --group lowmark /data

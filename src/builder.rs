@@ -7,7 +7,7 @@ use std::sync::Arc;
 use lowmark_broker::{ExtraListener, FollowOptions, Port};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{NewTopic, check_topic_name};
-use lowmark_proto::security::{ClientSecurity, Security};
+use lowmark_net::security::{ClientSecurity, Security};
 use lowmark_registry::RegistryConfig;
 
 use crate::stack::{Folder, Plan, Ports};

@@ -9,8 +9,8 @@ use lowmark_broker::{Advertise, DoorOptions, ExtraListener, FollowOptions, Kafka
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{Cluster, ClusterOptions, Hooks, NewTopic};
 use lowmark_lab::{Faults, Lab};
-use lowmark_proto::http::{self, Protocol, ServeOptions};
-use lowmark_proto::security::Security;
+use lowmark_net::http::{self, Protocol, ServeOptions};
+use lowmark_net::security::Security;
 use lowmark_registry::{LogEndpoint, Registry, RegistryConfig, Transport};
 use tempfile::TempDir;
 use tokio::runtime::{Handle, Runtime};

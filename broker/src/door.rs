@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kafka_protocol::protocol::StrBytes;
 use lowmark_cluster::{BrokerId, Cluster};
-use lowmark_proto::security::Security;
+use lowmark_net::security::Security;
 
 use crate::Port;
 use crate::api::{CapError, Versions};

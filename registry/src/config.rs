@@ -1,6 +1,6 @@
 //! What a registry is told at start-up.
 
-use lowmark_proto::security::ClientSecurity;
+use lowmark_net::security::ClientSecurity;
 
 const REPLAY_ON_STARTUP: &str = "schema.registry.replay.on.startup";
 const TRANSPORT: &str = "schema.registry.transport";

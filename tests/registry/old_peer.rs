@@ -1,14 +1,14 @@
 //! A gRPC peer that never says where its log starts.
 
 use futures_util::stream::Empty;
+use lowmark_net::http::{GrpcChannel, Protocol, ServeOptions, grpc_channel, serve};
+use lowmark_net::security::ClientSecurity;
 use lowmark_proto::grpc::log_client::LogClient;
 use lowmark_proto::grpc::log_server::{Log, LogServer};
 use lowmark_proto::grpc::{
     ConsumeRequest, ConsumeResponse, CreateTopicRequest, CreateTopicResponse, DeleteRecordsRequest,
     DeleteRecordsResponse, GetOffsetsRequest, GetOffsetsResponse, ProduceRequest, ProduceResponse,
 };
-use lowmark_proto::http::{GrpcChannel, Protocol, ServeOptions, grpc_channel, serve};
-use lowmark_proto::security::ClientSecurity;
 use lowmark_registry::{LogEndpoint, RegistryConfig, Transport};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;

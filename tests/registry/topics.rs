@@ -1,7 +1,7 @@
 //! `POST /v1/topics`: a topic with its schemas in one step.
 
 use futures_util::future::join_all;
-use lowmark_proto::http::Method;
+use lowmark_net::http::Method;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, avro};

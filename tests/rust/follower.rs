@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use lowmark::{Batch, Broker, Builder, Codec, Fault, Transaction};
-use lowmark_proto::client::{FetchOptions, NewTopic};
+use lowmark_net::client::{FetchOptions, NewTopic};
 use lowmark_records::KafkaOffset;
 
 use crate::support::*;

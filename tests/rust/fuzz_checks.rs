@@ -1,6 +1,6 @@
 //! Keeps the fuzz targets compiling and their seeds sound, without a fuzzer: each check gets its seeds, whole and damaged.
 
-#[path = "../../fuzz/src/checks/mod.rs"]
+#[path = "../fuzz/src/checks/mod.rs"]
 mod checks;
 
 use std::collections::HashSet;
@@ -38,6 +38,6 @@ fn the_request_target_knows_every_api_that_is_served() {
     let fuzzed: HashSet<_> =
         checks::request::seeds().iter().map(|seed| i16::from_be_bytes([seed[0], seed[1]])).collect();
     for api in lowmark_broker::supported_apis() {
-        assert!(fuzzed.contains(&(api.key as i16)), "add {} to fuzz/src/checks/request.rs", api.name);
+        assert!(fuzzed.contains(&(api.key as i16)), "add {} to tests/fuzz/src/checks/request.rs", api.name);
     }
 }

@@ -6,7 +6,7 @@ use kafka_protocol::messages::fetch_request::FetchPartition;
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{FetchRequest, HeartbeatRequest, ListOffsetsRequest};
 use lowmark::{Batch, Broker, Error, Fault, FaultId};
-use lowmark_proto::client::{ClientOptions, Connection};
+use lowmark_net::client::{ClientOptions, Connection};
 use lowmark_records::batches;
 
 use crate::support::{batch, connect, fetch, fetch_request, produce, produce_request, spans, topic_name};

@@ -7,7 +7,7 @@ use kafka_protocol::messages::{
     FetchRequest, FindCoordinatorRequest, HeartbeatRequest, MetadataRequest, OffsetForLeaderEpochRequest,
 };
 use lowmark::{Batch, Broker, Codec, Error, Fault, Record, Transaction};
-use lowmark_proto::client::{ClientOptions, Connection, text};
+use lowmark_net::client::{ClientOptions, Connection, text};
 use lowmark_records::{BatchHeader, KafkaOffset, batches, read_fetched};
 
 use crate::support::{batch, connect, fetch, fetch_request, now_ms, produce, produce_request, spans, topic_name};

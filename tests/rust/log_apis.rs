@@ -11,7 +11,7 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kafka_protocol::messages::*;
 use lowmark::Broker;
-use lowmark_proto::client::Connection;
+use lowmark_net::client::Connection;
 use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Producer};
 use uuid::Uuid;
 

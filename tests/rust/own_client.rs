@@ -1,8 +1,8 @@
 //! The Kafka client that the registry, the follower and the command line use.
 
 use lowmark::Broker;
-use lowmark_proto::client::{Client, ClientError, ClientOptions, NewTopic, OffsetSpec};
-use lowmark_proto::http::HttpClient;
+use lowmark_net::client::{Client, ClientError, ClientOptions, NewTopic, OffsetSpec};
+use lowmark_net::http::HttpClient;
 use lowmark_records::KafkaOffset;
 use serde_json::json;
 

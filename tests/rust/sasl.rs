@@ -3,8 +3,8 @@
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{MetadataRequest, SaslAuthenticateRequest, SaslHandshakeRequest};
 use lowmark::Broker;
-use lowmark_proto::client::{Client, ClientError, ClientOptions, Connection, text};
-use lowmark_proto::security::ClientSecurity;
+use lowmark_net::client::{Client, ClientError, ClientOptions, Connection, text};
+use lowmark_net::security::ClientSecurity;
 
 use crate::support::{connect, versions};
 

@@ -8,7 +8,7 @@ use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{FetchRequest, ProduceRequest, TopicName};
 use kafka_protocol::protocol::Request;
 use lowmark::Broker;
-use lowmark_proto::client::{Client, ClientOptions, Connection};
+use lowmark_net::client::{Client, ClientOptions, Connection};
 use lowmark_records::{BatchBuilder, Codec};
 
 /// A connection to broker 0.

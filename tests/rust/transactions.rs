@@ -4,7 +4,7 @@ use kafka_protocol::ResponseError as Code;
 use kafka_protocol::messages::add_partitions_to_txn_request::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use kafka_protocol::messages::*;
 use lowmark::Broker;
-use lowmark_proto::client::{Connection, text};
+use lowmark_net::client::{Connection, text};
 use lowmark_records::{BatchBuilder, Codec, Producer};
 
 use crate::support::*;

@@ -1,7 +1,7 @@
 //! How far a connection has come with SASL. Until it is through, it may do nothing but ask for versions and log in.
 
 use kafka_protocol::messages::ApiKey;
-use lowmark_proto::security::{SaslError, SaslExchange, Security};
+use lowmark_net::security::{SaslError, SaslExchange, Security};
 
 use super::{Closed, Reply};
 

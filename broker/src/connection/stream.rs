@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::BufMut;
 use lowmark_cluster::Extent;
-use lowmark_proto::security::Security;
+use lowmark_net::security::Security;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

@@ -12,7 +12,7 @@ use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use lowmark_cluster::{Access, Partition, PartitionError};
-use lowmark_proto::client::{ClientError, Fetched, OffsetSpec, text};
+use lowmark_net::client::{ClientError, Fetched, OffsetSpec, text};
 use lowmark_records::KafkaOffset;
 use lowmark_storage::AppendError;
 use tokio_util::sync::CancellationToken;

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lowmark_cluster::{AdminError, Cluster, PartitionError};
-use lowmark_proto::client::{Client, ClientError, ClientOptions};
-use lowmark_proto::security::ClientSecurity;
+use lowmark_net::client::{Client, ClientError, ClientOptions};
+use lowmark_net::security::ClientSecurity;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;

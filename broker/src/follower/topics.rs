@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lowmark_cluster::config::Overrides;
 use lowmark_cluster::{NewTopic, Topic};
-use lowmark_proto::client::TopicInfo;
+use lowmark_net::client::TopicInfo;
 
 use super::{FollowError, Follower};
 

@@ -26,7 +26,7 @@ fn wait_limit(query: &Params) -> Result<Duration, LabError> {
 }
 
 impl Lab {
-    /// Serve it with `lowmark_proto::http::serve`, which checks Origin, Host and credentials.
+    /// Serve it with `lowmark_net::http::serve`, which checks Origin, Host and credentials.
     pub fn router(&self) -> Router {
         Router::new()
             .route("/", get(page::serve))

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use lowmark_cluster::{Access, Call, Cluster, Partition, Target};
-use lowmark_proto::REGISTRY_CLIENT_ID;
+use lowmark_net::REGISTRY_CLIENT_ID;
 use lowmark_records::KafkaOffset;
 
 use super::names::{Scope, scope};

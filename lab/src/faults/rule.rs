@@ -2,7 +2,7 @@
 
 use kafka_protocol::ResponseError;
 use lowmark_cluster::{BrokerId, check_topic_name};
-use lowmark_proto::REGISTRY_CLIENT_ID;
+use lowmark_net::REGISTRY_CLIENT_ID;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 

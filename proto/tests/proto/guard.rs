@@ -6,8 +6,7 @@ use kafka_protocol::messages::join_group_request::JoinGroupRequestProtocol;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{ApiKey, FetchRequest, JoinGroupRequest, MetadataRequest, ProduceRequest};
-use kafka_protocol::protocol::{Decodable, Encodable};
-use lowmark_proto::client::text;
+use kafka_protocol::protocol::{Decodable, Encodable, StrBytes};
 use lowmark_proto::guard::{MAX_ARRAY_ELEMENTS, WireError, decode_header, decode_request};
 
 use crate::memory::peak_of;
@@ -29,12 +28,16 @@ fn assert_survives<M: Encodable + Decodable + PartialEq + Debug>(message: &M, ve
 fn produce(record_sizes: &[usize], timeout_ms: i32) -> ProduceRequest {
     let partition = |&size| PartitionProduceData::default().with_records(Some(vec![0xff; size].into()));
     let topic = TopicProduceData::default().with_partition_data(record_sizes.iter().map(partition).collect());
-    ProduceRequest::default().with_timeout_ms(timeout_ms).with_topic_data(vec![topic.with_name(text("t"))])
+    ProduceRequest::default()
+        .with_timeout_ms(timeout_ms)
+        .with_topic_data(vec![topic.with_name(StrBytes::from_static_str("t").into())])
 }
 
 fn fetch(partitions: i32) -> FetchRequest {
     let partition = |index| FetchPartition::default().with_partition(index).with_partition_max_bytes(1 << 20);
-    let topic = FetchTopic::default().with_topic(text("t")).with_partitions((0..partitions).map(partition).collect());
+    let topic = FetchTopic::default()
+        .with_topic(StrBytes::from_static_str("t").into())
+        .with_partitions((0..partitions).map(partition).collect());
     FetchRequest::default().with_max_bytes(i32::MAX).with_topics(vec![topic])
 }
 
@@ -130,8 +133,13 @@ fn damaged_requests_never_reserve_much_and_never_decode_differently() {
     let seed = std::env::var("LOWMARK_SEED").map_or(1, |seed| seed.parse().unwrap());
     println!("LOWMARK_SEED={seed}");
     let rng = &mut fastrand::Rng::with_seed(seed);
-    let protocols = vec![JoinGroupRequestProtocol::default().with_name(text("range")).with_metadata("abc".into()); 2];
-    let topics = vec![MetadataRequestTopic::default().with_name(Some(text("topic"))); 3];
+    let protocols = vec![
+        JoinGroupRequestProtocol::default()
+            .with_name(StrBytes::from_static_str("range"))
+            .with_metadata("abc".into());
+        2
+    ];
+    let topics = vec![MetadataRequestTopic::default().with_name(Some(StrBytes::from_static_str("topic").into())); 3];
     for flexible in [false, true] {
         let version = |classic, compact| if flexible { compact } else { classic };
         damage(rng, &produce(&[9, 300_000], 280_000), version(3, 9));

@@ -1,4 +1,2 @@
 mod guard;
-mod http;
 mod memory;
-mod security;

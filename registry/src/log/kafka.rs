@@ -3,9 +3,9 @@
 use std::time::SystemTime;
 
 use kafka_protocol::ResponseError;
-use lowmark_proto::REGISTRY_CLIENT_ID;
-use lowmark_proto::client::{Client, ClientError, ClientOptions, FetchOptions, NewTopic, OffsetSpec};
-use lowmark_proto::security::ClientSecurity;
+use lowmark_net::REGISTRY_CLIENT_ID;
+use lowmark_net::client::{Client, ClientError, ClientOptions, FetchOptions, NewTopic, OffsetSpec};
+use lowmark_net::security::ClientSecurity;
 use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Record};
 
 use super::{Backoff, Bounds, CALL_TIMEOUT, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};

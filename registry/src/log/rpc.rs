@@ -2,14 +2,14 @@
 
 use std::sync::OnceLock;
 
-use lowmark_proto::REGISTRY_CLIENT_ID;
+use lowmark_net::REGISTRY_CLIENT_ID;
+use lowmark_net::http::{GrpcChannel, grpc_channel};
+use lowmark_net::security::ClientSecurity;
 use lowmark_proto::grpc::log_client::LogClient;
 use lowmark_proto::grpc::{
     ConsumeRequest, ConsumeResponse, CreateTopicRequest, DeleteRecordsRequest, GetOffsetsRequest, OutOfRange,
     ProduceRequest, Record,
 };
-use lowmark_proto::http::{GrpcChannel, grpc_channel};
-use lowmark_proto::security::ClientSecurity;
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Request, Status};
 

@@ -9,7 +9,7 @@ use anyhow::ensure;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clap::Args;
-use lowmark_proto::client::{ClientError, FetchOptions, Fetched, OffsetSpec};
+use lowmark_net::client::{ClientError, FetchOptions, Fetched, OffsetSpec};
 use lowmark_records::{KafkaOffset, RecordView, visit_fetched};
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::{Args, value_parser};
-use lowmark_proto::client::NewTopic;
+use lowmark_net::client::NewTopic;
 use serde_json::{Map, Value, json};
 
 use super::output::{counted, print_json, print_line};

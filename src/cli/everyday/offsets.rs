@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Args;
-use lowmark_proto::client::{ClientError, OffsetSpec};
+use lowmark_net::client::{ClientError, OffsetSpec};
 use serde::Serialize;
 
 use super::output::{print_json, print_table};

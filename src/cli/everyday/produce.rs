@@ -13,7 +13,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{InitProducerIdRequest, MetadataRequest};
 use lowmark_cluster::check_topic_name;
-use lowmark_proto::client::{ClientError, text};
+use lowmark_net::client::{ClientError, text};
 use lowmark_records::{BatchBuilder, Codec, Header, Producer};
 use serde_json::json;
 

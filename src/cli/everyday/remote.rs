@@ -11,9 +11,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use lowmark_cluster::check_topic_name;
 use lowmark_cluster::config::parse_properties;
-use lowmark_proto::client::{Client, ClientError, ClientOptions, OffsetSpec, TopicInfo};
-use lowmark_proto::http::{HttpClient, HttpError};
-use lowmark_proto::security::ClientSecurity;
+use lowmark_net::client::{Client, ClientError, ClientOptions, OffsetSpec, TopicInfo};
+use lowmark_net::http::{HttpClient, HttpError};
+use lowmark_net::security::ClientSecurity;
 use lowmark_records::KafkaOffset;
 
 use crate::cli::Outcome;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
-use lowmark_proto::client::TopicInfo;
+use lowmark_net::client::TopicInfo;
 use serde_json::{Map, Value, json};
 
 use super::create_topic::CreateTopic;

@@ -19,8 +19,8 @@ use kafka_protocol::messages::txn_offset_commit_request::{
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Request, StrBytes};
 use lowmark::Broker;
-use lowmark_proto::client::{ClientOptions, Connection};
-use lowmark_proto::http::HttpClient;
+use lowmark_net::client::{ClientOptions, Connection};
+use lowmark_net::http::HttpClient;
 use serde_json::Value;
 
 const TOPIC: &str = "t";

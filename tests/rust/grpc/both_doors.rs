@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use lowmark_proto::client::{ClientError, FetchOptions, OffsetSpec};
+use lowmark_net::client::{ClientError, FetchOptions, OffsetSpec};
 use lowmark_records::Record;
 
 use super::*;

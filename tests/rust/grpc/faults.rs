@@ -1,5 +1,5 @@
+use lowmark_net::http::HttpClient;
 use lowmark_proto::grpc::{ProduceRequest, Record};
-use lowmark_proto::http::HttpClient;
 use serde_json::{Value, json};
 
 use super::*;

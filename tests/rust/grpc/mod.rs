@@ -9,11 +9,11 @@ use bytes::Bytes;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest, ProducerId};
 use lowmark::Broker;
-use lowmark_proto::client::{Client, Connection, text};
+use lowmark_net::client::{Client, Connection, text};
+use lowmark_net::http::{GrpcChannel, grpc_channel};
+use lowmark_net::security::ClientSecurity;
 use lowmark_proto::grpc::log_client::LogClient;
 use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse, OutOfRange};
-use lowmark_proto::http::{GrpcChannel, grpc_channel};
-use lowmark_proto::security::ClientSecurity;
 use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Producer};
 use tonic::{Code, Response, Status};
 

@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use lowmark_net::http::grpc_channel;
 use lowmark_proto::grpc::ConsumeRequest;
 use lowmark_proto::grpc::log_client::LogClient;
-use lowmark_proto::http::grpc_channel;
 use lowmark_records::{KafkaOffset, read_fetched};
 
 use super::large::{BATCHES, IN_FLIGHT, RECORDS_PER_BATCH};

@@ -1,5 +1,5 @@
-# docker compose -f deploy/compose.yaml up --wait lowmark
-# docker compose -f deploy/compose.yaml run --rm app
+# docker compose -f examples/deploy/compose.yaml up --wait lowmark
+# docker compose -f examples/deploy/compose.yaml run --rm app
 #
 # Clients on the host use 127.0.0.1:9092, and clients in other containers lowmark:9092.
 name: lowmark

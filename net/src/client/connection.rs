@@ -13,8 +13,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::timeout;
 
 use super::{ClientError, ClientOptions, text};
-use crate::guard::decode_request;
 use crate::security::Stream;
+use lowmark_proto::guard::decode_request;
 
 /// The largest reply that is read. It also tells a Kafka reply from text or a TLS record.
 const MAX_REPLY_BYTES: usize = 256 << 20;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::parse;
 
 fn check(file: &str, format: Format, at_least: usize) {
-    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
+    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
     if !shared.exists() {
         eprintln!("skipped: the vectors are in ../shared, which is absent");
         return;

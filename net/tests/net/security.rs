@@ -1,6 +1,6 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use lowmark_proto::security::{ClientSecurity, Mechanism, SaslError, Security};
+use lowmark_net::security::{ClientSecurity, Mechanism, SaslError, Security};
 
 /// A self-signed certificate for 127.0.0.1 that is marked as an authority, as `openssl req -x509` makes them.
 pub struct Identity {

@@ -1,7 +1,7 @@
 use axum::Router;
 use axum::routing::any;
-use lowmark_proto::http::{HttpClient, HttpError, ServeOptions, serve};
-use lowmark_proto::security::{ClientSecurity, Security};
+use lowmark_net::http::{HttpClient, HttpError, ServeOptions, serve};
+use lowmark_net::security::{ClientSecurity, Security};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinHandle;

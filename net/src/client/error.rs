@@ -5,7 +5,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 use lowmark_records::{BatchError, KafkaOffset};
 
-use crate::guard::WireError;
+use lowmark_proto::guard::WireError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {

@@ -17,7 +17,7 @@ use kafka_protocol::messages::{
     ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader,
 };
 use kafka_protocol::protocol::{Decodable, Encodable, Request};
-use lowmark_proto::client::{ClientError, text};
+use lowmark_net::client::{ClientError, text};
 use lowmark_records::{BatchBuilder, Codec, batches};
 
 use crate::contender::keep_trying;

@@ -1,0 +1,12 @@
+//! What every listener and client of lowmark shares below the protocol.
+//!
+//! - [`client`] is the Kafka client of the command line, the registry and the follower.
+//! - [`http`] serves every listener but Kafka's.
+//! - [`security`] holds TLS and SASL for all of them, on both sides.
+
+pub mod client;
+pub mod http;
+pub mod security;
+
+/// The client id of the schema registry, by which fault rules tell its traffic from an application's.
+pub const REGISTRY_CLIENT_ID: &str = "lowmark-registry";
