@@ -1,0 +1,2 @@
+// The examples import Kafka clients that are not installed beside them. Those imports have no types.
+declare module '*'
