@@ -14,7 +14,7 @@ from harness import Broker, Process, lowmark_binary  # noqa: E402 (must follow t
 def start_broker(tmp_path_factory):
     """Starts brokers that end with the test: `start_broker("--brokers", 3, durable=True, topics=["t:2"])`.
 
-    `durable` gives the broker a data folder; other keywords go to `Broker`.
+    `durable` gives the broker a data folder; other keywords go to `Broker`, which is the Python package's.
     A failed test shows the brokers' logs, and a panic in a broker fails the test.
     """
     with ExitStack() as cleanup:
@@ -24,7 +24,7 @@ def start_broker(tmp_path_factory):
                 options["data_dir"] = tmp_path_factory.mktemp("data")
             broker = Broker(*flags, **options)
             cleanup.callback(_finish, broker)
-            return broker.start()
+            return broker
 
         yield start
 

@@ -28,7 +28,7 @@ def capped(start_broker):
 
     def start(**settings):
         started.append(start_broker(topics=["t", "bystander"], settings=settings))
-        resource.prlimit(started[0].process.pid, resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+        resource.prlimit(started[0].pid, resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
         return started[0]
 
     yield start

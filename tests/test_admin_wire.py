@@ -28,11 +28,10 @@ ONE_ACL = (TOPIC, "t", 3, "User:a", "*", 3, 3)
 
 @pytest.fixture(scope="module")
 def shared_broker():
-    broker = Broker(settings={"message.max.bytes": 2000, "log.retention.hours": 2, "ssl.key.password": "hunter2"})
-    try:
-        yield broker.start()
-    finally:
-        broker.close()
+    with Broker(
+        settings={"message.max.bytes": 2000, "log.retention.hours": 2, "ssl.key.password": "hunter2"}
+    ) as broker:
+        yield broker
 
 
 def new_topic(broker, partitions=1, configs=None, prefix="t"):

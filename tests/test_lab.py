@@ -280,7 +280,7 @@ def test_a_data_folder_is_reset_only_by_force_and_a_crash_keeps_the_clock(start_
     broker = start_broker(durable=True, topics=["t"])
     broker.post(f"{LOG}/append", {"count": 3})
     broker.post("/v1/clock/advance", {"ms": 5000})
-    with pytest.raises(AdminError, match=r"409.*force"):
+    with pytest.raises(AdminError, match=r"force.*409"):
         broker.post("/v1/reset")
     broker.crash_and_restart()
     assert (broker.get(LOG)["end_offset"], broker.get("/v1/cluster")["advance_ms"]) == (3, 5000)

@@ -39,7 +39,7 @@ def mapping():
 
 
 def ready_line(broker):
-    return json.loads(broker.process.stdout[0])
+    return broker.addresses
 
 
 def advertised(address):

@@ -53,7 +53,7 @@ def test_any_advance_runs_the_retention_that_is_overdue(start_broker):
 
 def test_a_write_past_the_file_size_limit_fails_alone(start_broker):
     broker = start_broker(durable=True, topics=["t"])
-    resource.prlimit(broker.process.pid, resource.RLIMIT_FSIZE, (4096, 4096))
+    resource.prlimit(broker.pid, resource.RLIMIT_FSIZE, (4096, 4096))
     with LogClient(broker.rpc) as log:
         with pytest.raises(grpc.RpcError, match="File too large"):
             log.Produce(topic="t", records=[{"value": bytes(8192)}])

@@ -1,28 +1,31 @@
-"""The real `lowmark` binary, run as a user runs it."""
+"""The real `lowmark` binary, run through the Python package as a user runs it."""
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
-import urllib.error
-import urllib.request
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+import lowmark
 from harness.paths import REPOSITORY
-from harness.process import Process
 from harness.wait import PATIENCE_S
 
-_LOOPBACK_HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# The package looks here first. A path that is relative would not survive a test that changes its folder.
+os.environ["LOWMARK_BIN"] = str(Path(os.environ.get("LOWMARK_BIN", REPOSITORY / "target/debug/lowmark")).resolve())
 
 
 def lowmark_binary():
-    path = Path(os.environ.get("LOWMARK_BIN", REPOSITORY / "target/debug/lowmark")).resolve()
-    if not path.is_file():
-        pytest.fail(f"{path} does not exist: run `cargo build`, or set LOWMARK_BIN")
-    return path
+    try:
+        return lowmark.find_binary()
+    except lowmark.LowmarkError as error:
+        pytest.fail(f"{error}: run `cargo build`, or set LOWMARK_BIN")
 
 
 def run_lowmark(*arguments, check=True, **options):
@@ -33,58 +36,61 @@ def run_lowmark(*arguments, check=True, **options):
     return done
 
 
-class AdminError(Exception):
-    """The admin API answered with a status of 400 or above."""
+@contextmanager
+def _file_limit(files):
+    """Brokers that start in this block may open only so many files."""
+    with tempfile.TemporaryDirectory() as folder:
+        launcher = Path(folder, "lowmark")
+        launcher.write_text(f'#!/bin/sh\nulimit -n {files}\nexec {shlex.quote(str(lowmark_binary()))} "$@"\n')
+        launcher.chmod(0o755)
+        with mock.patch.dict(os.environ, LOWMARK_BIN=str(launcher)):
+            yield
 
-    def __init__(self, status, body):
-        super().__init__(f"{status}: {body}")
-        self.status = status
-        self.body = body
 
+class Broker(lowmark.Broker):
+    """The package's broker, with what only our own tests need: signals, restarts, and routes called as they are.
 
-class Broker:
-    """One `lowmark serve`.
-
-    Its addresses are `kafka` (comma-separated with several brokers), `rpc`, `registry` and `admin`.
-    They stay the same across restarts.
+    Its addresses are also `kafka`, `rpc`, `registry` and `admin`. They stay the same across restarts.
     """
 
-    def __init__(self, *flags, data_dir=None, topics=(), settings=None, file_limit=None):
-        self._launcher = ["prlimit", f"--nofile={file_limit}"] if file_limit else []
-        self.data_dir = data_dir
-        self.flags = [*flags]
-        self.flags += ["--data-dir", data_dir] if data_dir else []
-        self.flags += [word for topic in topics for word in ("--topic", topic)]
-        self.flags += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
-        self.kafka = self.rpc = self.registry = self.admin = None
-        self._runs = []
-        self._reserved = []
+    def __init__(self, *flags, data_dir=None, file_limit=None, **options):
+        self.flags, self.data_dir = [*flags], data_dir
+        self._options, self._file_limit = options, file_limit
+        self._listeners = {}
+        self._reserved_ports = ExitStack()
+        self._earlier_logs = ""
+        self._exit_status = None
+        self._launch()
 
-    @property
-    def process(self):
-        return self._runs[-1]
+    def __exit__(self, *_):
+        self.close()
 
     @property
     def stderr(self):
         """The log so far, across restarts."""
-        return "\n".join(line for run in self._runs for line in run.stderr)
+        return self._earlier_logs + self.log
+
+    @property
+    def addresses(self):
+        """The line that `serve --json` printed."""
+        return self._server.addresses
 
     def start(self):
-        """Starts the broker, or starts it again on the same ports, and waits until it accepts."""
-        listeners = {flag: address for flag, address in self._listeners().items() if flag not in self.flags}
-        ports = [word for pair in listeners.items() for word in pair]
-        command = [*self._launcher, lowmark_binary(), "serve", "--free-ports", "--json", *ports, *self.flags]
-        self._runs.append(Process(command))
-        ready = json.loads(self.process.wait_for(lambda: self.process.stdout, "the broker's addresses")[0])
-        self.kafka, self.rpc, self.registry, self.admin = (ready[key] for key in ("kafka", "rpc", "registry", "admin"))
-        self._release_ports()
+        """Starts a stopped broker again, on the same ports."""
+        if self._exit_status is not None:
+            earlier_logs = self.stderr
+            self._launch()
+            self._earlier_logs, self._exit_status = earlier_logs, None
+            self._reserved_ports.close()
         return self
 
     def stop(self, signal_number=signal.SIGTERM):
-        """Returns the exit status."""
-        status = self.process.stop(signal_number)
-        self._reserve_ports()
-        return status
+        """Returns the exit status, which is negative for a signal."""
+        if self._exit_status is None:
+            os.kill(self.pid, signal_number)
+            self._exit_status = self._server.stop()
+            self._reserve_ports()
+        return self._exit_status
 
     def kill(self):
         self.stop(signal.SIGKILL)
@@ -94,25 +100,13 @@ class Broker:
         self.start()
 
     def close(self):
-        """Ends the broker for good, giving it the chance to remove its temporary folder."""
-        try:
-            if self._runs:
-                self.process.stop()
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            raise
-        finally:
-            self._release_ports()
+        """Ends the broker for good."""
+        with self._reserved_ports:
+            self.stop()
 
     def call(self, method, path, body=None):
         """Calls the admin API and returns the reply's JSON, if it has any."""
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.admin + path, data, {"Content-Type": "application/json"}, method=method)
-        try:
-            with _LOOPBACK_HTTP.open(request, timeout=2 * PATIENCE_S) as reply:
-                text = reply.read()
-        except urllib.error.HTTPError as error:
-            raise AdminError(error.code, error.read().decode()) from None
+        text = self._http.text(method, path, None if body is None else json.dumps(body).encode(), wait_s=PATIENCE_S)
         return json.loads(text) if text else None
 
     def get(self, path):
@@ -125,29 +119,30 @@ class Broker:
         return self.call("DELETE", path)
 
     def add_fault(self, **rule):
-        """Returns the rule's id."""
+        """Sets a rule exactly as it is spelled, and returns its id."""
         return self.post("/v1/faults", rule)["id"]
 
     def wait_for_hits(self, fault_id, hits=1):
         rule = self.get(f"/v1/faults/{fault_id}?wait_hits={hits}&timeout_ms={PATIENCE_S * 1000}")
         assert rule["hits"] >= hits, f"waited in vain for {hits} hits on {rule}"
 
-    def _listeners(self):
-        if self.kafka is None:
-            return {}
-        addresses = {"--kafka": self.kafka, "--rpc": self.rpc, "--registry": self.registry, "--admin": self.admin}
-        return {flag: address.rpartition("//")[2] for flag, address in addresses.items()}
+    def _launch(self):
+        ports = [f"{flag}={address}" for flag, address in self._listeners.items() if flag not in self.flags]
+        with ExitStack() as limits:
+            if self._file_limit:
+                limits.enter_context(_file_limit(self._file_limit))
+            super().__init__(*ports, *self.flags, data_dir=self.data_dir, **self._options)
+        self.kafka, self.rpc = self.bootstrap_servers, self.rpc_address
+        self.registry, self.admin = self.registry_url, self.admin_url
+        urls = {"--kafka": self.kafka, "--rpc": self.rpc, "--registry": self.registry, "--admin": self.admin}
+        self._listeners = {flag: url.rpartition("//")[2] for flag, url in urls.items()}
 
     def _reserve_ports(self):
         """A socket that is bound but not listening keeps other tests off a port, yet lets the broker bind it."""
-        self._release_ports()
-        for addresses in self._listeners().values():
+        for addresses in self._listeners.values():
             for address in addresses.split(","):
-                holder = socket.socket()
-                self._reserved.append(holder)
+                holder = self._reserved_ports.enter_context(socket.socket())
                 holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                holder.bind(("127.0.0.1", int(address.rpartition(":")[2])))
-
-    def _release_ports(self):
-        while self._reserved:
-            self._reserved.pop().close()
+                # If another program has the port by now, only a restart will mind.
+                with suppress(OSError):
+                    holder.bind(("127.0.0.1", int(address.rpartition(":")[2])))

@@ -1,4 +1,4 @@
-"""Setting up and reading back a log through the Kafka door, with confluent-kafka."""
+"""Setting up and reading back a log over the Kafka protocol, with confluent-kafka."""
 
 from contextlib import closing
 

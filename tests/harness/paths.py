@@ -9,7 +9,7 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 
 
 def shared(relative):
-    """A path in the optional folder of recorded answers beside the checkout. Skips the test without it."""
+    """A path in the optional folder `shared` beside the checkout. Skips the test without it."""
     path = REPOSITORY.parent / "shared" / relative
     if not path.exists():
         pytest.skip(f"../shared/{relative} is not beside this checkout")
