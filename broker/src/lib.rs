@@ -17,3 +17,4 @@ pub use follower::{FollowOptions, follow};
 pub use group::Groups;
 pub use listener::ToggleError;
 pub use port::Port;
+pub use transaction::OpenTransaction;

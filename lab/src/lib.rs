@@ -6,6 +6,7 @@
 
 mod admin;
 mod append;
+mod coordinators;
 mod error;
 mod faults;
 mod fields;
@@ -14,6 +15,7 @@ mod metrics;
 mod verbs;
 
 pub use append::{Appended, Batch, BatchProducer, BatchRecord, RecordValue, Transaction};
+pub use coordinators::MemberSelector;
 pub use error::LabError;
 pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules};
 pub use fields::{Fields, nearest};

@@ -75,6 +75,10 @@ impl Coordinator {
     pub(crate) fn enforce_retention(&mut self, now_ms: i64) {
         let expired = self.groups.iter().flat_map(|(id, group)| self.expired_offsets(id, group, now_ms));
         self.write(expired.collect::<Vec<_>>());
+        self.remove_unused_groups();
+    }
+
+    pub(crate) fn remove_unused_groups(&mut self) {
         // An empty group with a deadline has handed out a member id, and awaits that member.
         let unused = self.groups.iter().filter(|(id, group)| {
             group.is_empty() && group.next_deadline_ms().is_none() && self.offsets.of(id).next().is_none()

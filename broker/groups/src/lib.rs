@@ -17,6 +17,7 @@ mod classic;
 mod commit;
 mod config;
 mod consumer;
+mod control;
 mod coordinator;
 mod embedded;
 mod migration;

@@ -87,11 +87,47 @@ impl Groups {
         partition: i32,
         offset: i64,
     ) -> Result<(), ResponseError> {
+        self.set_offsets(group_id, &[(topic, partition, offset)]).await
+    }
+
+    /// Commits a `(topic, partition, offset)` for each entry, whatever the group's members are doing.
+    pub async fn set_offsets(&self, group_id: &str, offsets: &[(&str, i32, i64)]) -> Result<(), ResponseError> {
         let committer =
             Committer { group_id, member_id: "", instance_id: None, generation: -1, kind: CommitKind::Forced };
-        let offsets = [NewOffset { topic, partition, offset, leader_epoch: None, metadata: "" }];
+        let offsets: Vec<_> = offsets
+            .iter()
+            .map(|&(topic, partition, offset)| NewOffset { topic, partition, offset, leader_epoch: None, metadata: "" })
+            .collect();
         let commit = self.step(None, |coordinator, now_ms| coordinator.commit_offsets(&committer, &offsets, now_ms));
         commit.await?.into_iter().collect()
+    }
+
+    /// Deletes a group's offsets for these partitions, whatever its members subscribe to.
+    pub async fn delete_offsets(&self, group_id: &str, partitions: &[(&str, i32)]) -> Result<(), ResponseError> {
+        self.step(None, |coordinator, _| coordinator.force_delete_offsets(group_id, partitions)).await
+    }
+
+    /// Deletes a group and its offsets. It fails with GROUP_ID_NOT_FOUND or NON_EMPTY_GROUP.
+    pub async fn delete(&self, group_id: &str) -> Result<(), ResponseError> {
+        self.step(None, |coordinator, _| coordinator.delete_group(group_id)).await?
+    }
+
+    /// Deletes every offset, and every group that has no members. Members stay.
+    pub async fn clear_offsets(&self) -> Result<(), ResponseError> {
+        if !self.has_log() {
+            return Ok(());
+        }
+        self.step(None, |coordinator, _| coordinator.clear_offsets()).await
+    }
+
+    /// Removes one member, as if its session had run out.
+    pub async fn evict_member(&self, group_id: &str, member_id: &str) -> Result<(), ResponseError> {
+        self.step(None, |coordinator, now_ms| coordinator.evict_member(group_id, member_id, now_ms)).await?
+    }
+
+    /// Starts a rebalance of a group that has members.
+    pub async fn rebalance(&self, group_id: &str) -> Result<(), ResponseError> {
+        self.step(None, |coordinator, now_ms| coordinator.rebalance_group(group_id, now_ms)).await?
     }
 
     /// Appends a transaction's marker to `__consumer_offsets`, and so commits or drops its offsets. The outer

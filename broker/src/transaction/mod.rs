@@ -22,7 +22,7 @@ use tokio::sync::{Mutex, oneshot};
 use state::Renewal;
 pub(crate) use state::{Partitions, Phase, Transaction};
 
-use crate::door::Door;
+use crate::door::{Door, KafkaDoor};
 
 /// How long a marker that could not be written, as on a full disk, waits for its next try.
 const RETRY_MARKERS: Duration = Duration::from_secs(1);
@@ -50,6 +50,67 @@ fn apply(by_id: &mut HashMap<String, Transaction>, id: String, transaction: Opti
         Some(transaction) => by_id.insert(id, transaction),
         None => by_id.remove(&id),
     };
+}
+
+/// A transaction that has begun, and has not been decided.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenTransaction {
+    pub transactional_id: String,
+    pub producer: Producer,
+    /// When it began, by the broker's clock.
+    pub started_ms: i64,
+    pub timeout_ms: i32,
+    pub partitions: Vec<(String, i32)>,
+}
+
+impl KafkaDoor {
+    /// Every open transaction, in order of transactional id.
+    pub async fn open_transactions(&self) -> Result<Vec<OpenTransaction>, ResponseError> {
+        let Some(transactions) = self.0.existing_transactions().await? else { return Ok(Vec::new()) };
+        let mut all = transactions.all();
+        all.retain(|(_, transaction)| transaction.phase == Phase::Ongoing);
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        let open = all.into_iter().map(|(transactional_id, transaction)| OpenTransaction {
+            transactional_id,
+            producer: transaction.producer,
+            started_ms: transaction.started_ms.unwrap_or(transaction.updated_ms),
+            timeout_ms: transaction.timeout_ms,
+            partitions: transaction
+                .partitions
+                .iter()
+                .flat_map(|(topic, indexes)| indexes.iter().map(|&index| (topic.clone(), index)))
+                .collect(),
+        });
+        Ok(open.collect())
+    }
+
+    /// Aborts an open transaction as its timeout would, and waits for the markers. It fails with
+    /// TRANSACTIONAL_ID_NOT_FOUND, or with INVALID_TXN_STATE if none is open.
+    pub async fn expire_transaction(&self, id: &str) -> Result<(), ResponseError> {
+        let transactions = self.0.existing_transactions().await?.ok_or(ResponseError::TransactionalIdNotFound)?;
+        let done = {
+            let mut by_id = transactions.by_id.write();
+            let transaction = by_id.get(id).ok_or(ResponseError::TransactionalIdNotFound)?;
+            if transaction.phase != Phase::Ongoing {
+                return Err(ResponseError::InvalidTxnState);
+            }
+            let fenced = transaction.fence(self.cluster().clock().now_ms());
+            transactions.decide(&mut by_id, id, fenced)?
+        };
+        done.await.map_err(|_| ResponseError::CoordinatorNotAvailable)
+    }
+
+    /// Aborts every open transaction, and waits for the markers. No producer is fenced.
+    pub async fn abort_open_transactions(&self) -> Result<(), ResponseError> {
+        for open in self.open_transactions().await? {
+            let ended = self.0.transactions().await?.end(&open.transactional_id, open.producer, Outcome::Abort).await;
+            // Any other refusal means that the transaction has ended meanwhile.
+            if ended == Err(ResponseError::CoordinatorNotAvailable) {
+                return ended;
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Door {

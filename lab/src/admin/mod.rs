@@ -1,5 +1,6 @@
 //! The admin HTTP API and its page. The routes only translate; the work is [`Lab`]'s.
 
+mod coordinators;
 mod extract;
 mod faults;
 mod page;
@@ -50,6 +51,9 @@ impl Lab {
             .route("/v1/brokers/{id}/stop", post(surgery::stop_broker))
             .route("/v1/brokers/{id}/start", post(surgery::start_broker))
             .route("/v1/coordinators/move", post(surgery::move_coordinator))
+            .route("/v1/groups/{group}/evict", post(coordinators::evict_member))
+            .route("/v1/groups/{group}/rebalance", post(coordinators::rebalance_group))
+            .route("/v1/transactions/{transactional_id}/expire", post(coordinators::expire_transaction))
             .route("/v1/clock/advance", post(surgery::advance_clock))
             .route("/v1/reset", post(surgery::reset))
             .fallback(async |uri: Uri| {

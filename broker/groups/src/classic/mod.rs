@@ -103,7 +103,7 @@ impl Coordinator {
         check_group_id(group_id)?;
         let outcomes = self.step(group_id, now_ms, |group, step| match group {
             Group::Classic(group) => group.leave(members, step),
-            Group::Consumer(group) => members.iter().map(|member| group.evict(member, step)).collect(),
+            Group::Consumer(group) => members.iter().map(|member| group.remove_leaver(member, step)).collect(),
         });
         Ok(outcomes.unwrap_or_else(|| vec![Err(ResponseError::UnknownMemberId); members.len()]))
     }

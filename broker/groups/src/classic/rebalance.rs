@@ -23,7 +23,7 @@ impl Member {
 
 impl ClassicGroup {
     /// Starts a rebalance, or moves on the one under way.
-    pub(super) fn rebalance(&mut self, step: &mut Step) {
+    pub fn rebalance(&mut self, step: &mut Step) {
         match self.phase {
             Phase::Empty => {
                 let delay_ms = step.config.initial_rebalance_delay_ms;
@@ -116,6 +116,13 @@ impl ClassicGroup {
         if self.is_leader(member_id) {
             self.leader = self.members.keys().next().cloned();
         }
+    }
+
+    pub fn evict(&mut self, member_id: &str, step: &mut Step) -> Result<(), ResponseError> {
+        self.check_member(member_id, None)?;
+        self.remove_member(member_id, step);
+        self.rebalance(step);
+        Ok(())
     }
 
     /// Whether any was removed.

@@ -140,7 +140,7 @@ impl ConsumerGroup {
         self.raise_epoch(step);
     }
 
-    pub(super) fn raise_epoch(&mut self, step: &mut Step) {
+    pub fn raise_epoch(&mut self, step: &mut Step) {
         self.write(ConsumerChange::Epoch(Some(self.epoch.saturating_add(1))), step);
     }
 

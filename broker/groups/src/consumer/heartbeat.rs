@@ -124,8 +124,14 @@ impl ConsumerGroup {
         Ok(Response::default().with_member_id(Some(request.member_id.clone())).with_member_epoch(request.member_epoch))
     }
 
+    pub fn evict(&mut self, member_id: &str, step: &mut Step) -> Result<(), ResponseError> {
+        self.find_member(member_id, None).map_err(|refusal| refusal.error)?;
+        self.remove_member(member_id, step);
+        Ok(())
+    }
+
     /// Removes a member that LeaveGroup names, perhaps by its instance id alone.
-    pub fn evict(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Result<(), ResponseError> {
+    pub fn remove_leaver(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Result<(), ResponseError> {
         let instance_id = leaver.group_instance_id.as_deref();
         let member_id = match instance_id.and_then(|instance_id| self.static_member(instance_id)) {
             Some((holder, _)) if leaver.member_id.is_empty() => holder.clone(),
