@@ -96,6 +96,6 @@ fn list_members<'a>(members: impl IntoIterator<Item = &'a MemberSummary>) -> Str
     if listed.is_empty() { "none".into() } else { listed.join(", ") }
 }
 
-fn coordinator_failed(error: ResponseError) -> LabError {
+pub(crate) fn coordinator_failed(error: ResponseError) -> LabError {
     LabError::Failed(format!("the coordinator cannot serve: {}", error_name(error)))
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use lowmark_broker::KafkaDoor;
-use lowmark_cluster::{Access, AdminError, BrokerId, Cluster, Leader, Partition};
+use lowmark_cluster::{Access, AdminError, BrokerId, Cluster, Leader, Partition, Topic};
 use lowmark_records::KafkaOffset;
-use lowmark_registry::Registry;
+use lowmark_registry::{ID_FLOOR_TOPIC, Registry, SCHEMAS_TOPIC};
 use tokio::sync::{Mutex, oneshot};
 
 use crate::{Faults, LabError, Rule};
@@ -64,6 +64,22 @@ impl Lab {
             let partitions = self.cluster().topic(topic).map(|topic| topic.partitions.len());
             LabError::UnknownPartition { topic: topic.into(), partition, partitions }
         })
+    }
+
+    /// Every topic but those of the broker and the registry, in order of name.
+    pub fn user_topics(&self) -> Vec<Arc<Topic>> {
+        let mut topics = self.cluster().topics();
+        topics.retain(|topic| !topic.is_internal() && ![SCHEMAS_TOPIC, ID_FLOOR_TOPIC].contains(&&*topic.name));
+        topics
+    }
+
+    pub(crate) fn stopped_brokers(&self) -> Vec<BrokerId> {
+        let brokers = 0..self.cluster().broker_count() as BrokerId;
+        brokers.filter(|&broker| !self.cluster().is_up(broker)).collect()
+    }
+
+    pub(crate) fn starting_rules(&self) -> Vec<Rule> {
+        self.0.starting_rules.lock().clone()
     }
 
     pub(crate) fn writable(&self, topic: &str, partition: i32) -> Result<Arc<Partition>, LabError> {
@@ -137,28 +153,8 @@ impl Lab {
         Ok(self.cluster().clock().now_ms())
     }
 
-    /// Back to a fresh start on the same ports. A data folder that the user chose is emptied only with `force`.
-    pub async fn reset(&self, force: bool) -> Result<(), LabError> {
-        if self.cluster().is_durable() && !force {
-            let folder = self.cluster().data_dir().display();
-            return Err(LabError::Conflict(format!(
-                "a reset deletes everything in {folder}; set `force` to true to do it"
-            )));
-        }
-        self.with_listeners(|lab| async move {
-            lab.faults().clear();
-            let outcome = lab.door().reset().await;
-            lab.registry().forget();
-            lab.faults().journal().clear();
-            let rules = lab.0.starting_rules.lock().clone();
-            rules.into_iter().try_for_each(|rule| lab.faults().add(rule).map(drop))?;
-            Ok(outcome?)
-        })
-        .await
-    }
-
     /// Runs `work` alone, and to its end even if the caller leaves: half of it would leave ports closed.
-    async fn with_listeners<F>(&self, work: impl FnOnce(Self) -> F) -> Result<(), LabError>
+    pub(crate) async fn with_listeners<F>(&self, work: impl FnOnce(Self) -> F) -> Result<(), LabError>
     where
         F: Future<Output = Result<(), LabError>> + Send + 'static,
     {

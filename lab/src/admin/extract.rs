@@ -108,6 +108,11 @@ impl Params {
         self.text(name).map(parse).transpose()
     }
 
+    /// False if it is absent.
+    pub fn flag(&self, name: &str) -> Result<bool, LabError> {
+        self.text(name).unwrap_or("false").parse().map_err(|_| LabError::field(name, "expected true or false"))
+    }
+
     fn required_number<T: TryFrom<i128>>(&self, name: &str) -> Result<T, LabError> {
         self.number(name)?.ok_or_else(|| LabError::field(name, "is required"))
     }
@@ -120,6 +125,17 @@ impl<S: Sync> FromRequestParts<S> for Params {
         Query::try_from_uri(&parts.uri)
             .map(|Query(pairs)| Self(pairs))
             .map_err(|error| LabError::Invalid(error.body_text()))
+    }
+}
+
+/// The one named part of the path, such as a group id.
+pub(super) struct Name(pub String);
+
+impl<S: Sync> FromRequestParts<S> for Name {
+    type Rejection = LabError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, LabError> {
+        Ok(Self(Params::of_path(parts).await?.0.into_values().next().unwrap_or_default()))
     }
 }
 

@@ -3,6 +3,7 @@
 mod coordinators;
 mod extract;
 mod faults;
+mod groups;
 mod page;
 mod records;
 mod surgery;
@@ -34,7 +35,9 @@ impl Lab {
             .route("/health", get(views::health))
             .route("/metrics", get(views::metrics))
             .route("/v1/cluster", get(views::cluster))
-            .route("/v1/groups", get(views::groups))
+            .route("/v1/groups", get(groups::list))
+            .route("/v1/groups/{group}", get(groups::show).delete(groups::delete))
+            .route("/v1/groups/{group}/offsets", post(groups::set_offsets).delete(groups::delete_offsets))
             .route("/v1/subjects", get(views::subjects))
             .route("/v1/faults", get(faults::list).post(faults::add).delete(faults::clear))
             .route("/v1/faults/{id}", get(faults::show).delete(faults::remove))

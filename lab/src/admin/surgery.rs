@@ -62,6 +62,12 @@ pub(super) async fn advance_clock(State(lab): State<Lab>, body: Body) -> Reply {
 }
 
 pub(super) async fn reset(State(lab): State<Lab>, body: Body) -> Reply {
-    lab.reset(body.fields(&["force"])?.optional("force")?.unwrap_or(false)).await?;
+    let mut fields = body.fields(&["force", "keep_clients"])?;
+    let force = fields.optional("force")?.unwrap_or(false);
+    if fields.optional("keep_clients")?.unwrap_or(false) {
+        lab.reset_keeping_clients(force).await?;
+    } else {
+        lab.reset(force).await?;
+    }
     Ok(Json(json!({})))
 }

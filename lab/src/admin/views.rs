@@ -1,20 +1,18 @@
 //! The routes that only look.
 
 use axum::Json;
-use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use lowmark_cluster::config::Overrides;
 use lowmark_cluster::{BrokerId, Partition, Topic};
-use lowmark_groups::GroupSummary;
 use lowmark_registry::{SCHEMAS_TOPIC, SubjectSummary};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::extract::{Params, Place};
+use super::extract::{Name, Params, Place};
 use super::wait_limit;
-use crate::{Lab, LabError, error_name};
+use crate::{Lab, LabError};
 
 #[derive(Serialize)]
 pub(super) struct TopicView {
@@ -110,11 +108,7 @@ pub(super) async fn topics(State(lab): State<Lab>) -> Json<Vec<TopicView>> {
     Json(lab.cluster().topics().iter().map(|topic| TopicView::of(topic)).collect())
 }
 
-pub(super) async fn topic(
-    State(lab): State<Lab>,
-    name: Result<Path<String>, PathRejection>,
-) -> Result<Json<TopicView>, LabError> {
-    let Path(name) = name.map_err(|error| LabError::field("topic", error.body_text()))?;
+pub(super) async fn topic(State(lab): State<Lab>, Name(name): Name) -> Result<Json<TopicView>, LabError> {
     let topic = lab.cluster().topic(&name).ok_or_else(|| LabError::NotFound(format!("there is no topic {name:?}")))?;
     Ok(Json(TopicView::of(&topic)))
 }
@@ -126,40 +120,14 @@ pub(super) async fn partition(
 ) -> Result<Json<Value>, LabError> {
     query.allow_only(&["wait_parked", "timeout_ms"])?;
     let (partition, journal) = (lab.partition(&topic, index)?, lab.faults().journal());
-    let parked = match query.text("wait_parked") {
-        None | Some("false") => Ok(journal.parked(&topic, index)),
-        Some("true") => tokio::time::timeout(wait_limit(&query)?, journal.wait_parked(&topic, index)).await,
-        Some(_) => return Err(LabError::field("wait_parked", "expected true or false")),
+    let parked = if query.flag("wait_parked")? {
+        tokio::time::timeout(wait_limit(&query)?, journal.wait_parked(&topic, index)).await.unwrap_or_default()
+    } else {
+        journal.parked(&topic, index)
     };
-    let parked = parked.unwrap_or_default();
     let mut view = json!(PartitionView::of(&partition));
     view["parked"] = parked.iter().map(|poll| json!({ "client_id": poll.client_id, "offset": poll.offset })).collect();
     Ok(Json(view))
-}
-
-fn group_view(group: &GroupSummary) -> Value {
-    let members = group.members.iter().map(|member| {
-        let partitions = member.partitions.iter().map(|(topic, index)| json!({ "topic": topic, "partition": index }));
-        json!({ "id": member.id, "client_id": member.client_id, "partitions": partitions.collect::<Value>() })
-    });
-    let offsets = group.offsets.iter();
-    let offsets =
-        offsets.map(|at| json!({ "topic": at.topic, "partition": at.partition, "offset": at.committed.offset }));
-    json!({
-        "id": group.id,
-        "type": group.kind.name(),
-        "state": group.state.name(),
-        "generation": group.generation,
-        "members": members.collect::<Value>(),
-        "offsets": offsets.collect::<Value>(),
-    })
-}
-
-pub(super) async fn groups(State(lab): State<Lab>) -> Result<Json<Value>, LabError> {
-    let groups = lab.door().groups().summaries().await;
-    let groups =
-        groups.map_err(|error| LabError::Failed(format!("the groups cannot be read: {}", error_name(error))))?;
-    Ok(Json(groups.iter().map(group_view).collect()))
 }
 
 pub(super) async fn subjects(State(lab): State<Lab>) -> Result<Json<Vec<SubjectSummary>>, LabError> {
