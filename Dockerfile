@@ -14,7 +14,9 @@ USER 10001:10001
 EXPOSE 9092 19092 50051 8081 9644
 HEALTHCHECK --interval=2s --timeout=3s --start-period=60s CMD ["lowmark", "health", "--timeout", "2"]
 
-# Arguments of `docker run` are further flags of `lowmark serve`.
+ENV LOWMARK_CONFIG_FROM_ENV=true
+
+# Arguments of `docker run` are further flags of `lowmark serve`, and override these.
 ENTRYPOINT ["lowmark", "serve", \
     "--kafka", "0.0.0.0:9092", \
     "--listener", "0.0.0.0:19092=127.0.0.1:9092", \

@@ -1,17 +1,18 @@
 //! Choosing how a broker runs, and turning those choices into ports, a folder and checked settings.
 
+use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use lowmark_broker::{ExtraListener, FollowOptions, Port};
-use lowmark_cluster::config::Settings;
+use lowmark_cluster::config::{Emulation, Settings, shortened};
 use lowmark_cluster::{NewTopic, check_topic_name};
 use lowmark_net::security::{ClientSecurity, Security};
 use lowmark_registry::RegistryConfig;
 
 use crate::stack::{Folder, Plan, Ports};
-use crate::{Broker, Error, Fault};
+use crate::{Broker, Error, Fault, KafkaVersion, Pace};
 
 /// Each simulated broker takes a port and a replica slot in every partition.
 const MAX_BROKERS: usize = 64;
@@ -39,9 +40,12 @@ pub struct Builder {
     extra_listeners: Vec<(SocketAddr, String)>,
     data_dir: Option<PathBuf>,
     brokers: usize,
+    emulation: Emulation,
     topics: Vec<NewTopic>,
     faults: Vec<Fault>,
     settings: Vec<(String, String)>,
+    /// Weaker than `settings`, and may have unknown names.
+    properties: Vec<(String, String)>,
     leader: Option<String>,
     leader_settings: Vec<(String, String)>,
 }
@@ -57,9 +61,11 @@ impl Default for Builder {
             extra_listeners: Vec::new(),
             data_dir: None,
             brokers: 1,
+            emulation: Emulation::default(),
             topics: Vec::new(),
             faults: Vec::new(),
             settings: Vec::new(),
+            properties: Vec::new(),
             leader: None,
             leader_settings: Vec::new(),
         }
@@ -71,12 +77,12 @@ fn bind(listener: &'static str, address: SocketAddr) -> Result<Arc<Port>, Error>
 }
 
 impl Builder {
-    /// Where broker 0 listens for Kafka clients. Unless the port is 0, each further broker takes the next one.
+    /// Where the first broker listens for Kafka clients. Unless the port is 0, each further broker takes the next one.
     pub fn kafka(self, address: SocketAddr) -> Self {
         Self { kafka: address, ..self }
     }
 
-    /// Where the gRPC door listens.
+    /// Where gRPC is served.
     pub fn rpc(self, address: SocketAddr) -> Self {
         Self { rpc: address, ..self }
     }
@@ -110,9 +116,27 @@ impl Builder {
         Self { data_dir: Some(folder.into()), ..self }
     }
 
-    /// Plays this many brokers, from 1 to 64, with ids from 0.
+    /// Plays this many brokers, from 1 to 64.
     pub fn brokers(self, count: usize) -> Self {
         Self { brokers: count, ..self }
+    }
+
+    /// Counts the brokers' ids from `id`, and not from 0.
+    pub fn first_broker_id(mut self, id: i32) -> Self {
+        self.emulation.first_broker_id = id;
+        self
+    }
+
+    /// Answers as this version of Kafka does. By default the broker is a lenient blend of 3.9 and 4.
+    pub fn kafka_version(mut self, version: KafkaVersion) -> Self {
+        self.emulation.profile = version.profile();
+        self
+    }
+
+    /// Chooses whether to play the waits and passing errors of a real broker.
+    pub fn pace(mut self, pace: Pace) -> Self {
+        self.emulation.kafka_pace = pace == Pace::Kafka;
+        self
     }
 
     /// Creates a topic at start, if it is absent.
@@ -150,6 +174,13 @@ impl Builder {
         self
     }
 
+    /// Sets broker configs that were written for Kafka. As there, unknown names are ignored; one warning lists them.
+    /// [`Self::set`] wins over these.
+    pub fn properties(mut self, configs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        self.properties.extend(configs.into_iter().map(|(key, value)| (key.into(), value.into())));
+        self
+    }
+
     /// Makes this broker a read-only replica of the Kafka cluster at `bootstrap`. It copies the topics named with
     /// [`Self::topic`], or else all of them, at their own offsets.
     pub fn follow(self, bootstrap: impl Into<String>) -> Self {
@@ -160,6 +191,16 @@ impl Builder {
     pub fn follow_set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.leader_settings.push((key.into(), value.to_string()));
         self
+    }
+
+    fn checked_settings(&self) -> Result<Settings, Error> {
+        let is_known = |(name, _): &&(String, String)| self.emulation.profile.knows_broker_config(name.trim());
+        let (known, unknown): (Vec<_>, Vec<_>) = self.properties.iter().partition(is_known);
+        if !unknown.is_empty() {
+            let names: BTreeSet<_> = unknown.iter().map(|(name, _)| shortened(name)).collect();
+            tracing::warn!("ignoring unknown configs, as Kafka does: {:?}", Vec::from_iter(names));
+        }
+        Settings::emulating(self.emulation, known.into_iter().chain(&self.settings).cloned()).map_err(Error::invalid)
     }
 
     fn follow_options(&self) -> Result<Option<FollowOptions>, Error> {
@@ -208,7 +249,11 @@ impl Builder {
         if !(1..=MAX_BROKERS).contains(&self.brokers) {
             return Err(Error::Invalid(format!("brokers is {}; it must be from 1 to {MAX_BROKERS}", self.brokers)));
         }
-        let settings = Settings::new(self.settings.iter().cloned()).map_err(Error::invalid)?;
+        let (first_id, highest) = (self.emulation.first_broker_id, i32::MAX - self.brokers as i32);
+        if !(0..=highest).contains(&first_id) {
+            return Err(Error::Invalid(format!("the first broker id is {first_id}; it must be from 0 to {highest}")));
+        }
+        let settings = self.checked_settings()?;
         let lookup = |key: &str| settings.get(key).map(String::from);
         Broker::launch(Plan {
             security: Security::from_settings(settings.iter()).map_err(Error::invalid)?,

@@ -16,11 +16,13 @@
 
 mod broker;
 mod builder;
+mod emulation;
 mod error;
 mod stack;
 mod verbs;
 
 pub use broker::Broker;
 pub use builder::Builder;
+pub use emulation::{KafkaVersion, Pace};
 pub use error::{Error, OffsetOutOfRange};
 pub use verbs::{Appended, Batch, Codec, Fault, FaultId, FaultReport, JournalEntry, Offsets, Record, Transaction};

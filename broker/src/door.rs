@@ -20,7 +20,7 @@ use crate::transaction::TransactionCoordinator;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Advertise {
     pub host: String,
-    /// Of broker 0; each further broker takes the next port. `None`: the ports that we listen on.
+    /// Of the first broker; each further broker takes the next port. `None`: the ports that we listen on.
     pub port: Option<u16>,
 }
 
@@ -90,11 +90,11 @@ impl KafkaDoor {
         let extra_ports = |broker: usize| options.extra_listeners.iter().map(|one| one.ports[broker].clone()).collect();
         let nodes = options.ports.into_iter().enumerate().map(|(broker, port)| Node::new(port, extra_ports(broker)));
         Ok(Self(Arc::new(Door {
-            versions: Versions::capped(&config.max_versions)?,
+            versions: Versions::new(&config)?,
             security: options.security,
             max_sockets: options.max_sockets,
             nodes: nodes.collect(),
-            buffers: BufferPool::new(usize::try_from(config.int("queued.max.request.bytes")).unwrap_or(usize::MAX)),
+            buffers: BufferPool::new(usize::try_from(config.queued_max_request_bytes).unwrap_or(usize::MAX)),
             groups: Groups::start(&cluster),
             transactions: TransactionCoordinator::default(),
             advertise: options.advertise,
@@ -105,7 +105,7 @@ impl KafkaDoor {
 
     /// Starts accepting on every broker's port, until the cluster shuts down.
     pub async fn listen(&self) -> io::Result<()> {
-        for (broker, node) in (0..).zip(&self.0.nodes) {
+        for (broker, node) in self.0.cluster.broker_ids().zip(&self.0.nodes) {
             node.open(&self.0, broker).await?;
         }
         // Open transactions must time out even if no producer returns. A failure is logged, and the next use tries again.
@@ -149,15 +149,16 @@ impl KafkaDoor {
 impl Door {
     /// Where a client that reached us at `local` should look for `broker`.
     pub fn endpoint(&self, broker: BrokerId, local: SocketAddr) -> (StrBytes, i32) {
+        let index = self.cluster.broker_index(broker);
         let extra = self.extra_listeners.iter().find(|extra| extra.ports.iter().any(|port| port.accepts_at(local)));
         let (port, advertise) = match extra {
-            Some(extra) => (&extra.ports[broker as usize], Some(&extra.advertise)),
-            None => (&self.nodes[broker as usize].port, self.advertise.as_ref()),
+            Some(extra) => (&extra.ports[index], Some(&extra.advertise)),
+            None => (&self.nodes[index].port, self.advertise.as_ref()),
         };
         let listening = port.address().port();
         match advertise {
             Some(Advertise { host, port }) => {
-                (host.clone().into(), port.map_or(listening.into(), |first| i32::from(first) + broker))
+                (host.clone().into(), port.map_or(listening.into(), |first| i32::from(first) + index as i32))
             }
             None => (local.ip().to_canonical().to_string().into(), listening.into()),
         }

@@ -81,7 +81,7 @@ impl Node {
 
 fn reached_limit(door: &Door) -> Option<&'static str> {
     let open: usize = door.nodes.iter().map(Node::open_connections).sum();
-    if open as i64 >= door.cluster.config().int("max.connections") {
+    if open >= door.cluster.config().max_connections {
         Some("max.connections")
     } else {
         (open >= door.max_sockets).then_some("their share of the limit on open files (ulimit -n)")
@@ -102,7 +102,7 @@ async fn accept(listener: TcpListener, door: Arc<Door>, broker: BrokerId, stop: 
                 }
                 failing = false;
                 let serving = connection::serve(socket, peer, door.clone(), broker);
-                door.nodes[broker as usize].connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
+                door.nodes[door.cluster.broker_index(broker)].connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {
@@ -118,14 +118,14 @@ impl KafkaDoor {
     /// Closes the broker's connections and refuses new ones; its partitions and the coordinator move to a live broker.
     pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
         self.0.cluster.set_broker_up(broker, false).await?;
-        let node = &self.0.nodes[broker as usize];
+        let node = &self.0.nodes[self.0.cluster.broker_index(broker)];
         node.close_then(|| node.ports().for_each(Port::refuse_connections)).await;
         Ok(())
     }
 
     pub async fn start_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
         self.0.cluster.check_broker(broker)?;
-        self.0.nodes[broker as usize].open(&self.0, broker).await?;
+        self.0.nodes[self.0.cluster.broker_index(broker)].open(&self.0, broker).await?;
         Ok(self.0.cluster.set_broker_up(broker, true).await?)
     }
 }

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::config::{BrokerConfig, DynamicOverrides, Overrides, TopicConfig};
 use crate::partition::PartitionParts;
 use crate::store::{ClusterFile, TopicFile};
-use crate::topic::{check_assignment, default_replicas, names_collide};
+use crate::topic::names_collide;
 use crate::{AdminError, BrokerId, Cluster, NewTopic, OpenError, Partition, PartitionError, Topic};
 use crate::{check_topic_name, is_internal_topic};
 
@@ -90,7 +90,7 @@ impl Cluster {
     }
 
     fn check_room(&self, requested: usize) -> Result<(), AdminError> {
-        let limit = self.config().int("max.partitions") as usize;
+        let limit = self.config().max_partitions;
         if self.partition_count().saturating_add(requested) > limit {
             return Err(AdminError::TooManyPartitions { requested, limit });
         }
@@ -110,15 +110,19 @@ impl Cluster {
         }
         self.check_name_is_free(&new.name)?;
         let (broker, brokers) = (self.config(), self.broker_count());
+        let membership = self.membership();
+        if !self.is_follower() {
+            broker.check_topic_change(&Overrides::new(), &new.configs)?;
+        }
         let config = Arc::new(TopicConfig::resolve(&broker, new.configs.clone())?);
         if let Some(assignment) = &new.assignment {
             let first = assignment.first().ok_or_else(|| AdminError::InvalidAssignment("No partitions.".into()))?;
             self.check_room(assignment.len())?;
-            check_assignment(assignment, first.len(), brokers)?;
+            membership.check_assignment(assignment, first.len())?;
             return Ok(CheckedTopic { replicas: assignment.clone(), config });
         }
-        let factor = new.replication_factor.map_or_else(|| broker.int("default.replication.factor"), i64::from);
-        let count = new.partitions.map_or_else(|| broker.int("num.partitions"), i64::from);
+        let factor = new.replication_factor.map_or(broker.default_replication_factor, i32::from);
+        let count = new.partitions.unwrap_or(broker.num_partitions);
         if factor < 1 {
             let cause = "Replication factor must be larger than 0, or -1 to use the default value.";
             return Err(AdminError::InvalidReplicationFactor(cause.into()));
@@ -134,7 +138,7 @@ impl Cluster {
             )));
         }
         self.check_room(count as usize)?;
-        let replicas = (0..count as usize).map(|index| default_replicas(index, factor as usize, brokers)).collect();
+        let replicas = (0..count as usize).map(|index| membership.place(index, factor as usize)).collect();
         Ok(CheckedTopic { replicas, config })
     }
 
@@ -168,13 +172,13 @@ impl Cluster {
 
     /// Recovers a stored topic. As in Kafka, a restart begins a new leader epoch.
     pub(crate) fn open_topic(&self, file: TopicFile, cluster: &ClusterFile) -> Result<(), OpenError> {
-        let (services, brokers) = (&self.0.services, self.broker_count());
+        let (services, brokers) = (&self.0.services, self.broker_ids());
         let config = Arc::new(TopicConfig::resolve(&self.config(), file.configs)?);
         let mut topic =
             Topic { name: file.name.into(), id: file.id, partitions: Vec::new(), config, is_copy: file.is_copy };
         for (index, mut replicas) in (0..).zip(file.replicas) {
-            if replicas.iter().any(|&broker| broker as usize >= brokers) {
-                replicas = default_replicas(index as usize, replicas.len().min(brokers), brokers);
+            if replicas.iter().any(|broker| !brokers.contains(broker)) {
+                replicas = self.membership().place(index as usize, replicas.len());
             }
             let folder = self.0.store.partition_folder(&topic.name, topic.id, index);
             let log = Log::open(services.disk.clone(), folder, topic.config.log.clone(), services.clock.now())?;
@@ -220,8 +224,8 @@ impl Cluster {
     ) -> Result<(), AdminError> {
         self.amend(move |cluster, _| {
             let old = cluster.existing(&name)?;
-            let (current, factor, brokers) =
-                (old.partitions.len(), old.partitions[0].replicas().len(), cluster.broker_count());
+            let (current, factor, membership) =
+                (old.partitions.len(), old.partitions[0].replicas().len(), cluster.membership());
             let Some(added) =
                 usize::try_from(total).ok().and_then(|total| total.checked_sub(current)).filter(|&n| n > 0)
             else {
@@ -230,7 +234,7 @@ impl Cluster {
                 )));
             };
             cluster.check_room(added)?;
-            let spread = || (current..current + added).map(|index| default_replicas(index, factor, brokers)).collect();
+            let spread = || (current..current + added).map(|index| membership.place(index, factor)).collect();
             let replicas: Vec<_> = assignment.unwrap_or_else(spread);
             if replicas.len() != added {
                 return Err(AdminError::InvalidAssignment(format!(
@@ -238,7 +242,7 @@ impl Cluster {
                     replicas.len()
                 )));
             }
-            check_assignment(&replicas, factor, brokers)?;
+            membership.check_assignment(&replicas, factor)?;
             if !validate_only {
                 let mut topic = Topic::clone(&old);
                 cluster.add_partitions(&mut topic, replicas)?;
@@ -266,6 +270,7 @@ impl Cluster {
             let old = cluster.existing(&name)?;
             let mut overrides = old.config.overrides.clone();
             edit(&mut overrides)?;
+            cluster.config().check_topic_change(&old.config.overrides, &overrides)?;
             let topic =
                 Topic { config: Arc::new(TopicConfig::resolve(&cluster.config(), overrides)?), ..Topic::clone(&old) };
             if !validate_only {

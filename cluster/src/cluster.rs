@@ -93,6 +93,7 @@ impl Cluster {
             config = BrokerConfig::resolve(settings, file.configs.clone(), environment)?;
         }
 
+        let membership = Membership::all_up(config.settings().emulation.first_broker_id, options.brokers);
         let clock = Clock::new(file.clock_advance_ms);
         let (upkeep, bell) = clock.alarm();
         let services = Arc::new(Services {
@@ -111,7 +112,7 @@ impl Cluster {
             config: RwLock::new(Arc::new(config)),
             catalog: RwLock::default(),
             topic_changes: watch::Sender::new(()),
-            membership: watch::Sender::new(Membership::all_up(options.brokers)),
+            membership: watch::Sender::new(membership),
             hooks: options.hooks,
             services,
             store,
@@ -282,7 +283,7 @@ impl Cluster {
             let config = BrokerConfig::resolve(settings, file.configs.clone(), cluster.0.environment)?;
             *cluster.0.config.write() = Arc::new(config);
             cluster.clock().set_advance(0);
-            cluster.0.membership.send_replace(Membership::all_up(cluster.broker_count()));
+            cluster.0.membership.send_replace(Membership::all_up(cluster.broker_ids().start, cluster.broker_count()));
             cluster.create_initial_topics()
         })
         .await

@@ -166,8 +166,8 @@ pub enum AdminError {
     InvalidAssignment(String),
     #[error("{requested} more partitions would pass the limit of {limit} in all (max.partitions).")]
     TooManyPartitions { requested: usize, limit: usize },
-    #[error("There is no broker {broker}; the ids are 0 to {last}.")]
-    UnknownBroker { broker: BrokerId, last: BrokerId },
+    #[error("There is no broker {broker}; the ids are {first} to {last}.")]
+    UnknownBroker { broker: BrokerId, first: BrokerId, last: BrokerId },
     #[error("{0}")]
     InvalidRequest(String),
     #[error(transparent)]

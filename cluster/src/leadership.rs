@@ -2,6 +2,7 @@
 //!
 //! All brokers share one log. Clients see real leader changes and real truncation; there is no consensus.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use lowmark_records::KafkaOffset;
@@ -16,23 +17,28 @@ pub type BrokerId = i32;
 /// Which brokers are up, and which of them coordinates every group and transaction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Membership {
-    /// By broker id.
-    pub up: Vec<bool>,
+    first_id: BrokerId,
+    /// In order of broker id.
+    up: Vec<bool>,
     /// `None` while every broker is stopped.
     pub coordinator: Option<BrokerId>,
 }
 
 impl Membership {
-    pub(crate) fn all_up(brokers: usize) -> Self {
-        Self { up: vec![true; brokers], coordinator: Some(0) }
+    pub(crate) fn all_up(first_id: BrokerId, brokers: usize) -> Self {
+        Self { first_id, up: vec![true; brokers], coordinator: Some(first_id) }
+    }
+
+    pub fn broker_ids(&self) -> Range<BrokerId> {
+        self.first_id..self.first_id + self.up.len() as BrokerId
     }
 
     pub fn is_up(&self, broker: BrokerId) -> bool {
-        usize::try_from(broker).is_ok_and(|index| self.up.get(index) == Some(&true))
+        self.broker_ids().contains(&broker) && self.up[(broker - self.first_id) as usize]
     }
 
     pub fn live_brokers(&self) -> impl Iterator<Item = BrokerId> {
-        (0..).zip(&self.up).filter_map(|(broker, &up)| up.then_some(broker))
+        self.broker_ids().filter(|&broker| self.is_up(broker))
     }
 
     pub fn controller(&self) -> Option<BrokerId> {
@@ -43,6 +49,15 @@ impl Membership {
 impl Cluster {
     pub fn broker_count(&self) -> usize {
         self.0.environment.brokers as usize
+    }
+
+    pub fn broker_ids(&self) -> Range<BrokerId> {
+        self.0.membership.borrow().broker_ids()
+    }
+
+    /// The place of `broker`, which must exist, in a list that has one item for each broker.
+    pub fn broker_index(&self, broker: BrokerId) -> usize {
+        (broker - self.broker_ids().start) as usize
     }
 
     pub fn membership(&self) -> Membership {
@@ -63,8 +78,11 @@ impl Cluster {
     }
 
     pub fn check_broker(&self, broker: BrokerId) -> Result<(), AdminError> {
-        let last = self.0.environment.brokers - 1;
-        if (0..=last).contains(&broker) { Ok(()) } else { Err(AdminError::UnknownBroker { broker, last }) }
+        let ids = self.broker_ids();
+        if !ids.contains(&broker) {
+            return Err(AdminError::UnknownBroker { broker, first: ids.start, last: ids.end - 1 });
+        }
+        Ok(())
     }
 
     fn check_live_broker(&self, broker: BrokerId) -> Result<(), AdminError> {
@@ -129,7 +147,7 @@ impl Cluster {
             let partitions = cluster.partitions();
             cluster.reserve_epochs(file, &partitions)?;
             let mut next = cluster.membership();
-            next.up[broker as usize] = up;
+            next.up[cluster.broker_index(broker)] = up;
             next.coordinator = next.coordinator.filter(|&current| next.is_up(current)).or(next.controller());
             for partition in partitions {
                 let live: Vec<_> =

@@ -15,6 +15,7 @@ mod internal_log;
 mod leadership;
 mod long_poll;
 mod partition;
+mod placement;
 mod services;
 mod store;
 mod topic;

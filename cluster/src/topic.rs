@@ -86,34 +86,3 @@ pub(crate) fn names_collide(a: &str, b: &str) -> bool {
     let fold = |byte| if byte == b'.' { b'_' } else { byte };
     a.len() == b.len() && a.bytes().map(fold).eq(b.bytes().map(fold))
 }
-
-/// Partition `index` prefers broker `index` modulo the number of brokers.
-pub(crate) fn default_replicas(index: usize, replication_factor: usize, brokers: usize) -> Vec<BrokerId> {
-    (index..index + replication_factor).map(|broker| (broker % brokers) as BrokerId).collect()
-}
-
-pub(crate) fn check_assignment(
-    assignment: &[Vec<BrokerId>],
-    replication_factor: usize,
-    brokers: usize,
-) -> Result<(), AdminError> {
-    for replicas in assignment {
-        let unknown = replicas.iter().find(|&&broker| !(0..brokers as BrokerId).contains(&broker));
-        let fault = if replicas.is_empty() {
-            "includes an empty replica list".into()
-        } else if let Some(broker) = unknown {
-            format!("includes broker {broker}, but no such broker is registered")
-        } else if (1..replicas.len()).any(|at| replicas[..at].contains(&replicas[at])) {
-            "includes a broker more than once in one partition".into()
-        } else if replicas.len() != replication_factor {
-            format!(
-                "includes a partition with {} replica(s), where the others have {replication_factor}",
-                replicas.len()
-            )
-        } else {
-            continue;
-        };
-        return Err(AdminError::InvalidAssignment(format!("The manual partition assignment {fault}.")));
-    }
-    Ok(())
-}

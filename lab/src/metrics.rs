@@ -36,7 +36,7 @@ impl Lab {
         out.single("fault_hits_total", "Times that a fault rule fired.", self.faults().total_hits());
         out.single("kafka_connections", "Open connections to the Kafka listeners.", self.door().open_connections());
         let up =
-            (0..).zip(self.cluster().membership().up).map(|(id, up)| (format!(r#"{{broker="{id}"}}"#), u8::from(up)));
+            self.cluster().broker_ids().map(|id| (format!(r#"{{broker="{id}"}}"#), u8::from(self.cluster().is_up(id))));
         out.family("broker_up", "Whether the broker is running.", up);
         let advance = self.cluster().clock().now().advance_ms as f64 / 1000.0;
         out.single("clock_advance_seconds", "How far the broker's clock is ahead of the wall clock.", advance);

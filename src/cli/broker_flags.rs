@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow};
 use clap::Args;
-use lowmark::{Broker, Builder, Error, Fault};
-use lowmark_cluster::config::parse_properties;
+use lowmark::{Broker, Builder, Error, Fault, KafkaVersion, Pace};
+use lowmark_cluster::config::{parse_environment, parse_properties};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Outcome;
@@ -15,7 +15,33 @@ use super::Outcome;
 /// The most that a file of settings or rules may hold.
 const MAX_USER_FILE_BYTES: u64 = 16 << 20;
 
+// The flags that choose which Kafka is played. A doc comment here would become the help of each command that has them.
+#[derive(Args, Clone, Copy)]
+pub struct EmulationFlags {
+    /// Answer as this Apache Kafka does: 3.9 or 4.4 [default: a lenient blend of the two]
+    #[arg(long, env = "LOWMARK_KAFKA_VERSION", value_name = "VERSION")]
+    pub kafka_version: Option<KafkaVersion>,
+    /// fast, or kafka to play the waits and passing errors of a real broker too
+    #[arg(long, default_value_t)]
+    pub pace: Pace,
+    /// Count the brokers' ids from N
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub first_broker_id: i32,
+}
+
+impl EmulationFlags {
+    pub fn apply(self, builder: Builder) -> Builder {
+        let builder = builder.pace(self.pace).first_broker_id(self.first_broker_id);
+        match self.kafka_version {
+            Some(version) => builder.kafka_version(version),
+            None => builder,
+        }
+    }
+}
+
+// The last of a repeated flag wins, so that `docker run` can override those of the image.
 #[derive(Args)]
+#[command(args_override_self = true)]
 pub struct BrokerFlags {
     /// Where Kafka clients connect; further brokers take the next ports [default: 127.0.0.1:9092]
     #[arg(long, value_name = "ADDR", value_parser = listen_address)]
@@ -44,9 +70,11 @@ pub struct BrokerFlags {
     /// Create this topic at start if it is absent; repeatable
     #[arg(long = "topic", value_name = "NAME[:PARTITIONS]", value_parser = topic)]
     topics: Vec<(String, Option<i32>)>,
-    /// Play this many brokers, with ids from 0
+    /// Play this many brokers
     #[arg(long, value_name = "N", default_value_t = 1)]
     brokers: usize,
+    #[command(flatten)]
+    pub emulation: EmulationFlags,
     /// Be a read-only replica of that Kafka cluster's topics: those in --topic, else all
     #[arg(long, value_name = "ADDR")]
     follow: Option<String>,
@@ -59,6 +87,9 @@ pub struct BrokerFlags {
     /// Read broker configs from a .properties file, such as Kafka's server.properties
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Read broker configs from KAFKA_* variables, as Kafka's container images do; wins over --config
+    #[arg(long, env = "LOWMARK_CONFIG_FROM_ENV", value_parser = clap::builder::BoolishValueParser::new())]
+    config_from_env: bool,
     /// Set the fault rules in this JSON file at start: one rule, an array, or one on each line
     #[arg(long, value_name = "FILE")]
     faults: Option<PathBuf>,
@@ -109,16 +140,19 @@ pub fn read_user_file(path: &Path) -> Outcome<Vec<u8>> {
 /// The text of a file that a user wrote: UTF-8, or UTF-16 with a byte-order mark, as Windows tools save it.
 pub fn read_user_text(path: &Path) -> Outcome<String> {
     let bytes = read_user_file(path)?;
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = rest.as_chunks();
-        String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok().filter(|_| odd.is_empty())
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(String::from),
-    };
-    text.with_context(|| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    anyhow::ensure!(!is_malformed, "{} is not UTF-8 text; save it as UTF-8", path.display());
+    Ok(text.into_owned())
+}
+
+fn read_properties(path: &Path) -> Outcome<Vec<(String, String)>> {
+    let properties = parse_properties(&read_user_file(path)?).with_context(|| path.display().to_string())?;
+    for (name, value) in &properties {
+        if value.contains(char::REPLACEMENT_CHARACTER) {
+            tracing::warn!("the value of {name:?} in {} is not UTF-8 text; save the file as UTF-8", path.display());
+        }
+    }
+    Ok(properties)
 }
 
 /// Shells often set a soft limit of 1,024 or 256 open files, far below what the system allows.
@@ -150,6 +184,7 @@ impl BrokerFlags {
             .registry(address(self.registry, 8081))
             .admin(address(self.admin, 9644))
             .brokers(self.brokers);
+        builder = self.emulation.apply(builder);
         if let Some(folder) = &self.data_dir {
             builder = builder.data_dir(folder);
         }
@@ -175,11 +210,13 @@ impl BrokerFlags {
             let faults = Fault::parse_all(&read_user_text(path)?).with_context(|| path.display().to_string())?;
             builder = faults.into_iter().fold(builder, Builder::fault);
         }
-        let from_file = match &self.config {
-            Some(path) => parse_properties(&read_user_file(path)?).with_context(|| path.display().to_string())?,
-            None => Vec::new(),
-        };
-        Ok(from_file.iter().chain(&self.settings).fold(builder, |builder, (key, value)| builder.set(key, value)))
+        if let Some(path) = &self.config {
+            builder = builder.properties(read_properties(path)?);
+        }
+        if self.config_from_env {
+            builder = builder.properties(parse_environment(std::env::vars_os()));
+        }
+        Ok(self.settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value)))
     }
 
     pub fn start(&self) -> Outcome<Broker> {

@@ -1,8 +1,9 @@
-//! The versions on offer: all that work, less the caps of `api.max.versions`.
+//! The versions on offer: those that work and that the Kafka version has, less the caps of `api.max.versions`.
 
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::ApiKey;
+use lowmark_cluster::config::BrokerConfig;
 
 use super::supported_apis;
 
@@ -24,9 +25,12 @@ pub enum CapError {
 pub(crate) struct Versions(Vec<ApiRange>);
 
 impl Versions {
-    pub fn capped(caps: &[(String, i16)]) -> Result<Self, CapError> {
+    pub fn new(config: &BrokerConfig) -> Result<Self, CapError> {
         let mut apis = supported_apis();
-        for &(ref name, cap) in caps {
+        for api in &mut apis {
+            api.versions = config.profile().api_versions(api.key, api.versions.clone());
+        }
+        for &(ref name, cap) in &config.max_versions {
             let distance = |api: &&mut ApiRange| strsim::levenshtein(&api.name.to_lowercase(), &name.to_lowercase());
             let api = apis.iter_mut().min_by_key(distance).expect("there are APIs");
             let (oldest, newest) = api.versions.clone().into_inner();

@@ -1,64 +1,21 @@
-//! The broker's configs: static settings, dynamic overrides, and the values that result.
+//! The broker's configs in layers: the Kafka version's defaults, the static settings, and dynamic overrides.
 //!
 //! The brokers of one cluster share one log, so they share one effective value of each config: a per-broker override
 //! counts for all of them, and the lowest broker id wins.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
-use lowmark_storage::Fsync;
 use serde::{Deserialize, Serialize};
 
-use super::definition::{MAX_VALUE_BYTES, Update, parse_flag};
+use super::definition::{Update, parse_flag};
 use super::error::shortened;
-use super::table::{self, broker_definition, parse_max_versions};
-use super::{ConfigError, Overrides, TopicConfig};
+use super::settings::check_broker_config;
+use super::topic::check_topic_config;
+use super::{BrokerConfig, ConfigError, Overrides, Profile, Settings, TopicConfig, table};
 
 /// Dynamic configs of one broker, or of the cluster. Only prefixed families can come near it.
 const MAX_DYNAMIC_CONFIGS: usize = 1000;
-
-/// The static settings, each with a known name and a valid value.
-#[derive(Clone, Default)]
-pub struct Settings(Overrides);
-
-impl Settings {
-    /// Of two pairs with one name, the later wins.
-    pub fn new(pairs: impl IntoIterator<Item = (String, String)>) -> Result<Self, ConfigError> {
-        let trimmed = pairs.into_iter().map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()));
-        let mut settings = Overrides::new();
-        settings.extend(trimmed);
-        settings.iter().try_for_each(|(name, value)| check(name, value))?;
-        Ok(Self(settings))
-    }
-
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
-    }
-}
-
-/// Names only: some values are passwords.
-impl fmt::Debug for Settings {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_set().entries(self.0.keys()).finish()
-    }
-}
-
-fn check(name: &str, value: &str) -> Result<(), ConfigError> {
-    if name.len().max(value.len()) > MAX_VALUE_BYTES {
-        let name = shortened(name);
-        return Err(ConfigError::NotAllowed(format!("The config {name:?} is longer than {MAX_VALUE_BYTES} bytes.")));
-    }
-    match broker_definition(name) {
-        Some(definition) => definition.check(value),
-        None if table::is_in_open_family(name) => Ok(()),
-        None => Err(ConfigError::unknown_for_broker(name)),
-    }
-}
 
 /// What AlterConfigs has set, for the whole cluster and for single brokers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -81,7 +38,7 @@ fn check_dynamic(overrides: &Overrides, per_broker: bool) -> Result<(), ConfigEr
                 "Cannot update these configs at default cluster level, broker id must be specified"
             }
             Update::PerBroker | Update::ClusterWide => {
-                check(name, value)?;
+                check_broker_config(&Profile::BLEND, name, value)?;
                 continue;
             }
         };
@@ -97,22 +54,41 @@ pub struct Environment {
     pub has_data_dir: bool,
 }
 
+/// The text of every config, by where it comes from.
 #[derive(Clone)]
-pub struct BrokerConfig {
-    pub fsync: Fsync,
-    /// Whether an out-of-range fetch reports the log's bounds, where Kafka reports -1.
-    pub real_error_bounds: bool,
-    pub max_request_bytes: usize,
-    pub max_fetch_bytes: usize,
-    /// `api.max.versions`, parsed. The API names are not checked here.
-    pub max_versions: Vec<(String, i16)>,
+pub(super) struct Layers {
     settings: Arc<Settings>,
     dynamic: DynamicOverrides,
-    /// Defaults that depend on the [`Environment`].
-    local_defaults: [(&'static str, String); 2],
+    /// Defaults that depend on the [`Environment`] or the pace.
+    local_defaults: Vec<(&'static str, String)>,
+}
+
+impl Layers {
+    pub fn default_of(&self, name: &str) -> Option<&str> {
+        match self.local_defaults.iter().find(|(known, _)| *known == name) {
+            Some((_, value)) => Some(value),
+            None => {
+                let row = table::exact_broker_definition(name)?;
+                // A config that this version lacks still needs a value, since stored topics may depend on it.
+                self.settings.emulation.profile.adapt(row).unwrap_or(*row).default
+            }
+        }
+    }
+
+    /// The value in force, if there is one.
+    pub fn value(&self, name: &str) -> Option<&str> {
+        let dynamic = self.dynamic.brokers.values().chain([&self.dynamic.cluster]).find_map(|layer| layer.get(name));
+        dynamic.map(|value| value.trim()).or_else(|| self.settings.get(name)).or_else(|| self.default_of(name))
+    }
+
+    pub fn parse<T>(&self, name: &str, parser: fn(Option<&str>) -> Option<T>) -> Result<T, ConfigError> {
+        let text = self.value(name);
+        parser(text).ok_or_else(|| ConfigError::invalid(name, text.unwrap_or_default(), "Value is out of range"))
+    }
 }
 
 impl BrokerConfig {
+    /// `dynamic` may have been stored under another Kafka version, so it need only be valid in some version.
     pub fn resolve(
         settings: Arc<Settings>,
         dynamic: DynamicOverrides,
@@ -120,69 +96,63 @@ impl BrokerConfig {
     ) -> Result<Self, ConfigError> {
         check_dynamic(&dynamic.cluster, false)?;
         dynamic.brokers.values().try_for_each(|overrides| check_dynamic(overrides, true))?;
-        let local_defaults = [
+        let mut local_defaults = vec![
             ("default.replication.factor", environment.brokers.to_string()),
             ("fsync", if environment.has_data_dir { "always" } else { "never" }.to_owned()),
         ];
-        let layers = Self {
-            fsync: Fsync::Never,
-            real_error_bounds: false,
-            max_request_bytes: 0,
-            max_fetch_bytes: 0,
-            max_versions: Vec::new(),
-            settings,
-            dynamic,
-            local_defaults,
-        };
-        let config = Self {
-            fsync: match layers.text("fsync") {
-                "always" => Fsync::Always,
-                "interval" => Fsync::Interval,
-                _ => Fsync::Never,
-            },
-            real_error_bounds: layers.text("fetch.error.bounds") == "real",
-            max_request_bytes: layers.int("socket.request.max.bytes") as usize,
-            max_fetch_bytes: layers.int("fetch.max.bytes") as usize,
-            max_versions: parse_max_versions(layers.text("api.max.versions")).map_err(ConfigError::NotAllowed)?,
-            ..layers
-        };
+        if settings.emulation.kafka_pace {
+            local_defaults.push(("group.initial.rebalance.delay.ms", "3000".to_owned()));
+        }
+        let config = Self::parse(Layers { settings, dynamic, local_defaults })?;
         // Defaults that conflict would fail every topic's creation; say so now.
         TopicConfig::resolve(&config, Overrides::new())?;
         Ok(config)
     }
 
+    /// The facts of the Kafka version that is being played.
+    pub fn profile(&self) -> &'static Profile {
+        self.layers.settings.emulation.profile
+    }
+
+    /// Whether to play the waits and passing errors of a real broker.
+    pub fn kafka_pace(&self) -> bool {
+        self.layers.settings.emulation.kafka_pace
+    }
+
     pub fn settings(&self) -> &Arc<Settings> {
-        &self.settings
+        &self.layers.settings
     }
 
     pub fn dynamic(&self) -> &DynamicOverrides {
-        &self.dynamic
+        &self.layers.dynamic
     }
 
-    pub(super) fn default_of(&self, name: &str) -> Option<&str> {
-        let local = self.local_defaults.iter().find(|(known, _)| *known == name);
-        local.map(|(_, value)| value.as_str()).or_else(|| table::exact_broker_definition(name)?.default)
+    /// Checks that this Kafka version takes the topic configs that differ from the `stored` ones.
+    pub fn check_topic_change(&self, stored: &Overrides, wanted: &Overrides) -> Result<(), ConfigError> {
+        changed(stored, wanted).try_for_each(|(name, value)| check_topic_config(self.profile(), name, value))
     }
 
-    /// The value in force, if there is one.
-    pub(super) fn value(&self, name: &str) -> Option<&str> {
-        let dynamic = self.dynamic.brokers.values().chain([&self.dynamic.cluster]).find_map(|layer| layer.get(name));
-        dynamic.map(|value| value.trim()).or_else(|| self.settings.get(name)).or_else(|| self.default_of(name))
+    /// Checks that this Kafka version takes the broker configs that differ from the `stored` ones.
+    pub fn check_broker_change(&self, stored: &Overrides, wanted: &Overrides) -> Result<(), ConfigError> {
+        changed(stored, wanted).try_for_each(|(name, value)| check_broker_config(self.profile(), name, value))
     }
 
-    /// The value in force, or `""` if there is none. `name` must be in the table.
+    /// Going away: read the field.
     pub fn text(&self, name: &str) -> &str {
-        debug_assert!(broker_definition(name).is_some(), "{name} is not in the config table");
-        self.value(name).unwrap_or_default()
+        self.layers.value(name).unwrap_or_default()
     }
 
-    /// `name` must be an integer config that has a default.
+    /// Going away: read the field.
     pub fn int(&self, name: &str) -> i64 {
         self.text(name).parse().unwrap_or_else(|_| panic!("{name} is not an integer config with a default"))
     }
 
-    /// `name` must be a boolean config that has a default.
+    /// Going away: read the field.
     pub fn flag(&self, name: &str) -> bool {
         parse_flag(self.text(name)).unwrap_or_else(|| panic!("{name} is not a boolean config with a default"))
     }
+}
+
+fn changed<'a>(stored: &'a Overrides, wanted: &'a Overrides) -> impl Iterator<Item = (&'a String, &'a String)> {
+    wanted.iter().filter(|&(name, value)| stored.get(name) != Some(value))
 }

@@ -29,6 +29,23 @@ pub(super) enum Update {
     ClusterWide,
 }
 
+/// The Kafka versions that have a config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Releases {
+    All,
+    /// Kafka 4 removed it.
+    Until4,
+    Since4,
+}
+
+/// How a Kafka version differs from a row.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Change {
+    Default(&'static str),
+    AtLeast(i64),
+    Kind(Kind),
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Rule {
     Any,
@@ -46,12 +63,13 @@ pub struct Definition {
     pub(super) update: Update,
     /// Whether DescribeConfigs shows it even when nobody set it.
     pub(super) listed: bool,
+    pub(super) releases: Releases,
     rule: Rule,
 }
 
 impl Definition {
     pub(super) const fn unset(name: &'static str, kind: Kind) -> Self {
-        Self { name, kind, default: None, update: Update::ReadOnly, listed: true, rule: Rule::Any }
+        Self { name, kind, default: None, update: Update::ReadOnly, listed: true, releases: Releases::All, rule: Rule::Any }
     }
 
     pub(super) const fn new(name: &'static str, kind: Kind, default: &'static str) -> Self {
@@ -88,6 +106,22 @@ impl Definition {
 
     pub(super) const fn unlisted(self) -> Self {
         Self { listed: false, ..self }
+    }
+
+    pub(super) const fn until_4(self) -> Self {
+        Self { releases: Releases::Until4, ..self }
+    }
+
+    pub(super) const fn since_4(self) -> Self {
+        Self { releases: Releases::Since4, ..self }
+    }
+
+    pub(super) fn changed(self, change: Change) -> Self {
+        match change {
+            Change::Default(default) => Self { default: Some(default), ..self },
+            Change::AtLeast(least) => self.at_least(least),
+            Change::Kind(kind) => Self { kind, ..self },
+        }
     }
 
     pub fn default_value(&self) -> Option<&'static str> {

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::definition::Update;
-use super::table::{self, broker_definition};
 use super::topic::Values;
-use super::{BrokerConfig, Kind, Overrides, TopicConfig};
+use super::{BrokerConfig, Kind, Overrides, Profile, TopicConfig, table};
 
 /// Where a value comes from, numbered as in DescribeConfigs.
 pub mod source {
@@ -46,7 +45,8 @@ impl TopicConfig {
     pub fn describe(&self, broker: &BrokerConfig) -> Vec<Described<'static>> {
         let values = Values { broker, overrides: &self.overrides };
         let per_broker: Vec<_> = broker.dynamic().brokers.values().collect();
-        let shown = table::topic_definitions().filter(|row| row.listed || self.overrides.contains_key(row.name));
+        let is_listed = |row| broker.profile().adapt(row).is_some_and(|row| row.listed);
+        let shown = table::topic_definitions().filter(|&row| is_listed(row) || self.overrides.contains_key(row.name));
         let described = shown.map(|definition| {
             let name = definition.name;
             let value = Some(definition.canonical(&values.text(name)));
@@ -68,10 +68,11 @@ impl BrokerConfig {
     /// Every config of one broker, in the order of their names.
     pub fn describe_broker(&self, broker: i32) -> Vec<Described<'_>> {
         let own = self.dynamic().brokers.get(&broker);
-        let listed = table::broker_definitions().filter(|row| row.listed).map(|row| row.name);
+        let known = table::broker_definitions().filter_map(|row| self.profile().adapt(row));
+        let listed = known.filter(|row| row.listed).map(|row| row.name);
         let dynamic = own.into_iter().chain([&self.dynamic().cluster]).flat_map(Overrides::keys).map(String::as_str);
         let names: BTreeSet<_> = dynamic.chain(self.settings().iter().map(|(name, _)| name)).chain(listed).collect();
-        let describe = |name| described(name, self.synonyms(name, own.as_slice()));
+        let describe = |name| described(self.profile(), name, self.synonyms(name, own.as_slice()));
         names.into_iter().map(describe).collect()
     }
 
@@ -80,7 +81,7 @@ impl BrokerConfig {
         let describe = |name| {
             let mut synonyms = self.synonyms(name, &[]);
             synonyms.retain(|synonym| synonym.source == source::DYNAMIC_CLUSTER);
-            described(name, synonyms)
+            described(self.profile(), name, synonyms)
         };
         self.dynamic().cluster.keys().map(String::as_str).map(describe).collect()
     }
@@ -91,7 +92,7 @@ impl BrokerConfig {
             source::DYNAMIC_BROKER => per_broker.iter().find_map(|layer| layer.get(name)).map(String::as_str),
             source::DYNAMIC_CLUSTER => self.dynamic().cluster.get(name).map(String::as_str),
             source::STATIC => self.settings().get(name),
-            _ => self.default_of(name),
+            _ => self.layers.default_of(name),
         };
         let mut synonyms = Vec::new();
         for source in [source::DYNAMIC_BROKER, source::DYNAMIC_CLUSTER, source::STATIC, source::DEFAULT] {
@@ -106,8 +107,8 @@ impl BrokerConfig {
     }
 }
 
-fn described(name: &str, mut synonyms: Vec<Synonym>) -> Described<'_> {
-    let definition = broker_definition(name);
+fn described<'a>(profile: &Profile, name: &'a str, mut synonyms: Vec<Synonym>) -> Described<'a> {
+    let definition = profile.broker_definition(name);
     // As in Kafka, a value of unknown type may be a secret.
     let sensitive = definition.is_none_or(|definition| definition.kind == Kind::Password);
     if sensitive {

@@ -1,6 +1,6 @@
 //! Why a config was refused.
 
-use super::{Definition, table};
+use super::{Definition, Profile, table};
 
 /// How much of a user's name or value an error repeats.
 const MAX_QUOTED_CHARS: usize = 200;
@@ -25,13 +25,14 @@ impl ConfigError {
         Self::InvalidValue { name: shortened(name), value: shortened(value), cause: cause.into() }
     }
 
-    pub(super) fn unknown_for_broker(name: &str) -> Self {
+    pub(super) fn unknown_for_broker(profile: &Profile, name: &str) -> Self {
         let counterpart = table::broker_synonyms_of(name).first().copied();
-        Self::unknown("broker", name, counterpart, table::broker_definitions())
+        Self::unknown("broker", name, counterpart, table::broker_definitions().filter_map(|row| profile.adapt(row)))
     }
 
-    pub(super) fn unknown_for_topic(name: &str) -> Self {
-        Self::unknown("topic", name, table::topic_synonym_of(name), table::topic_definitions())
+    pub(super) fn unknown_for_topic(profile: &Profile, name: &str) -> Self {
+        let known = table::topic_definitions().filter_map(|row| profile.adapt(row));
+        Self::unknown("topic", name, table::topic_synonym_of(name), known)
     }
 
     /// A topic's name given to a broker, or the reverse, has a `counterpart`, which beats any likeness in spelling.
@@ -39,7 +40,7 @@ impl ConfigError {
         scope: &'static str,
         name: &str,
         counterpart: Option<&'static str>,
-        known: impl Iterator<Item = &'static Definition>,
+        known: impl Iterator<Item = Definition>,
     ) -> Self {
         let name = shortened(name);
         // Names are often pasted from a container's environment, as in KAFKA_NUM_PARTITIONS.

@@ -5,8 +5,11 @@ use super::ConfigError;
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 
 /// The file's keys and values, in order. Blanks after a value are dropped, as Kafka drops them.
+///
+/// The text is UTF-8, or what its byte order mark says. A byte that is not becomes U+FFFD.
 pub fn parse_properties(bytes: &[u8]) -> Result<Vec<(String, String)>, ConfigError> {
-    let text = decode(bytes)?.replace("\r\n", "\n");
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(BLANKS)).zip(1..);
     let mut pairs = Vec::new();
     while let Some((mut piece, line)) = lines.next() {
@@ -24,29 +27,6 @@ pub fn parse_properties(bytes: &[u8]) -> Result<Vec<(String, String)>, ConfigErr
         }
     }
     Ok(pairs)
-}
-
-fn decode(bytes: &[u8]) -> Result<String, ConfigError> {
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Ok(match str::from_utf8(rest) {
-            Ok(text) => text.to_owned(),
-            // Latin-1 is the format's own encoding.
-            Err(_) => rest.iter().copied().map(char::from).collect(),
-        }),
-    }
-}
-
-fn decode_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, ConfigError> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let broken =
-        |text: &str| ConfigError::Syntax { line: text.split('\n').count(), cause: "the UTF-16 text is broken" };
-    let mut text = String::new();
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| broken(&text))?);
-    }
-    if odd_byte.is_empty() { Ok(text) } else { Err(broken(&text)) }
 }
 
 /// The line without its last backslash, if that one is not itself escaped.

@@ -8,7 +8,7 @@ use lowmark_storage::LogConfig;
 
 use super::definition::{MAX_VALUE_BYTES, parse_flag};
 use super::table::{self, topic_definition};
-use super::{BrokerConfig, ConfigError, Overrides, list_items};
+use super::{BrokerConfig, ConfigError, Overrides, Profile, list_items};
 
 /// How often `fsync=interval` syncs, unless `flush.ms` says otherwise.
 const DEFAULT_FLUSH_INTERVAL_MS: i64 = 1000;
@@ -27,12 +27,13 @@ pub struct TopicConfig {
 }
 
 impl TopicConfig {
+    /// `overrides` may have been stored under another Kafka version, so they need only be valid in some version.
     pub fn resolve(broker: &BrokerConfig, overrides: Overrides) -> Result<Self, ConfigError> {
-        overrides.iter().try_for_each(|(name, value)| check(name, value))?;
+        overrides.iter().try_for_each(|(name, value)| check_topic_config(&Profile::BLEND, name, value))?;
         let values = Values { broker, overrides: &overrides };
         let log = values.log_config()?;
         if parse_flag(&values.text("remote.storage.enable")) == Some(true)
-            && !broker.flag("remote.log.storage.system.enable")
+            && broker.layers.value("remote.log.storage.system.enable").and_then(parse_flag) != Some(true)
         {
             let cause = "Tiered Storage functionality is disabled in the broker";
             return Err(ConfigError::invalid("remote.storage.enable", "true", cause));
@@ -47,7 +48,7 @@ impl TopicConfig {
             timestamp_before_max_ms: values.timestamp_limit("message.timestamp.before.max.ms")?,
             timestamp_after_max_ms: values.timestamp_limit("message.timestamp.after.max.ms")?,
             min_insync_replicas: values.number("min.insync.replicas")?,
-            retention_check_ms: broker.int("log.retention.check.interval.ms"),
+            retention_check_ms: broker.log_retention_check_interval_ms,
             flush_interval_ms: match values.number("flush.ms")? {
                 i64::MAX => DEFAULT_FLUSH_INTERVAL_MS,
                 interval_ms => interval_ms,
@@ -57,8 +58,8 @@ impl TopicConfig {
     }
 }
 
-fn check(name: &str, value: &str) -> Result<(), ConfigError> {
-    let definition = topic_definition(name).ok_or_else(|| ConfigError::unknown_for_topic(name))?;
+pub(super) fn check_topic_config(profile: &Profile, name: &str, value: &str) -> Result<(), ConfigError> {
+    let definition = profile.topic_definition(name).ok_or_else(|| ConfigError::unknown_for_topic(profile, name))?;
     if value.len() > MAX_VALUE_BYTES {
         return Err(ConfigError::invalid(name, value, format!("Value must be at most {MAX_VALUE_BYTES} bytes long")));
     }
@@ -80,7 +81,7 @@ impl<'a> Values<'a> {
 
     fn inherited(&self, name: &str) -> Option<Cow<'a, str>> {
         let mut synonyms = table::broker_synonyms_of(name).iter();
-        let (synonym, value) = synonyms.find_map(|synonym| Some((synonym, self.broker.value(synonym)?)))?;
+        let (synonym, value) = synonyms.find_map(|synonym| Some((synonym, self.broker.layers.value(synonym)?)))?;
         Some(match value.parse::<i64>() {
             Ok(..0) if name == "retention.ms" => "-1".into(),
             Ok(number) => number.saturating_mul(table::unit_factor(synonym)).to_string().into(),
@@ -122,7 +123,7 @@ impl<'a> Values<'a> {
             min_compaction_lag_ms,
             max_compaction_lag_ms,
             min_cleanable_dirty_ratio: self.number("min.cleanable.dirty.ratio")?,
-            producer_expiry_ms: self.broker.int("producer.id.expiration.ms"),
+            producer_expiry_ms: self.broker.producer_id_expiration_ms,
             fsync: self.broker.fsync,
         })
     }

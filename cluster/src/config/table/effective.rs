@@ -1,36 +1,82 @@
-//! The broker configs that have an effect. Those for TLS and SASL are read once, so unlike in Kafka they are read-only.
+//! The broker configs that have an effect.
+//!
+//! To give one an effect, move its row here from `inert.rs`, name its field, and add a row to `docs/configuration.md`.
+
+use lowmark_storage::Fsync;
 
 use super::{Definition, INT_MAX, Kind, LONG_MAX, checks, double, flag, int, list, long, text, unset};
+use crate::config::ConfigError;
+use crate::config::broker::Layers;
+use crate::config::value::FromConfig;
 
+/// Defines [`BrokerConfig`] and its table together, so that no field lacks a row. A row may end in `=> PARSER`.
+macro_rules! broker_config {
+    (@parser) => { FromConfig::from_config };
+    (@parser $parser:expr) => { $parser };
+    ($($field:ident: $type:ty = $row:expr $(=> $parser:expr)?;)*) => {
+        /// The broker configs in force, parsed once. A change to the dynamic configs makes a new one.
+        #[derive(Clone)]
+        pub struct BrokerConfig {
+            $(pub $field: $type,)*
+            pub(in crate::config) layers: Layers,
+        }
+
+        impl BrokerConfig {
+            pub(in crate::config) fn parse(layers: Layers) -> Result<Self, ConfigError> {
+                Ok(Self { $($field: layers.parse($row.name, broker_config!(@parser $($parser)?))?,)* layers })
+            }
+        }
+
+        pub(super) const TYPED: &[Definition] = &[$($row),*];
+    };
+}
+
+// The defaults of `fsync` and `default.replication.factor` depend on the data folder and the number of brokers.
+broker_config! {
+    max_versions: Vec<(String, i16)> = text("api.max.versions", "").checked_by(checks::max_versions);
+    real_error_bounds: bool = text("fetch.error.bounds", "hidden").one_of(&["hidden", "real"]).cluster_wide() => |text| Some(text? == "real");
+    fsync: Fsync = unset("fsync", Kind::String).one_of(&["always", "interval", "never"]);
+    max_partitions: usize = int("max.partitions", "100000").at_least(1).cluster_wide();
+    auto_create_topics_enable: bool = flag("auto.create.topics.enable", "true");
+    connections_max_idle_ms: i64 = long("connections.max.idle.ms", "600000");
+    default_replication_factor: i32 = unset("default.replication.factor", Kind::Int).between(1, i16::MAX as i64);
+    delete_topic_enable: bool = flag("delete.topic.enable", "true");
+    max_fetch_bytes: usize = int("fetch.max.bytes", "57671680").at_least(1024);
+    group_consumer_assignors: Vec<String> = list("group.consumer.assignors", "uniform,range");
+    group_consumer_heartbeat_interval_ms: i32 = int("group.consumer.heartbeat.interval.ms", "5000").at_least(1);
+    group_consumer_max_size: usize = int("group.consumer.max.size", INT_MAX).at_least(1);
+    group_consumer_migration_policy: String = text("group.consumer.migration.policy", "bidirectional").checked_by(checks::migration_policy);
+    group_consumer_session_timeout_ms: i32 = int("group.consumer.session.timeout.ms", "45000").at_least(1);
+    group_coordinator_rebalance_protocols: Vec<String> = list("group.coordinator.rebalance.protocols", "classic,consumer").one_of(&["classic", "consumer", "share", "streams"]);
+    group_initial_rebalance_delay_ms: i32 = int("group.initial.rebalance.delay.ms", "0");
+    group_max_session_timeout_ms: i32 = int("group.max.session.timeout.ms", "1800000");
+    group_max_size: usize = int("group.max.size", INT_MAX).at_least(1);
+    group_min_session_timeout_ms: i32 = int("group.min.session.timeout.ms", "6000");
+    log_retention_check_interval_ms: i64 = long("log.retention.check.interval.ms", "300000").at_least(1);
+    max_connections: usize = int("max.connections", "10000").at_least(0).cluster_wide();
+    max_request_partition_size_limit: usize = int("max.request.partition.size.limit", "2000").at_least(1);
+    num_partitions: i32 = int("num.partitions", "1").at_least(1);
+    offset_metadata_max_bytes: i32 = int("offset.metadata.max.bytes", "4096");
+    offsets_retention_check_interval_ms: i64 = long("offsets.retention.check.interval.ms", "600000").at_least(1);
+    offsets_retention_minutes: i64 = int("offsets.retention.minutes", "10080").at_least(1);
+    producer_id_expiration_ms: i64 = int("producer.id.expiration.ms", "86400000").at_least(1).cluster_wide();
+    queued_max_request_bytes: i64 = long("queued.max.request.bytes", "268435456");
+    max_request_bytes: usize = int("socket.request.max.bytes", "104857600").at_least(1);
+    transaction_max_timeout_ms: i32 = int("transaction.max.timeout.ms", "900000").at_least(1);
+    transaction_partition_verification_enable: bool = flag("transaction.partition.verification.enable", "true").cluster_wide();
+    transactional_id_expiration_ms: i64 = int("transactional.id.expiration.ms", "604800000").at_least(1);
+}
+
+/// The defaults of topic configs, and what TLS, SASL, HTTP and the registry parse for themselves at start. Unlike in
+/// Kafka, those for TLS and SASL are read-only.
 #[rustfmt::skip]
-pub(super) const BROKER: &[Definition] = &[
-    // lowmark's own. The default of `fsync` depends on the data folder.
-    text("api.max.versions", "").checked_by(checks::max_versions),
-    text("fetch.error.bounds", "hidden").one_of(&["hidden", "real"]).cluster_wide(),
-    unset("fsync", Kind::String).one_of(&["always", "interval", "never"]),
+pub(super) const HANDED_ON: &[Definition] = &[
     list("http.allowed.hosts", ""),
-    int("max.partitions", "100000").at_least(1).cluster_wide(),
     unset("sasl.users", Kind::Password),
     text("schema.registry.on.truncation", "warn").one_of(&["warn", "refuse"]),
     flag("schema.registry.replay.on.startup", "false"),
     text("schema.registry.transport", "rpc").one_of(&["rpc", "kafka"]),
     unset("security.protocol", Kind::String).unlisted(),
-    // Kafka's. The default of `default.replication.factor` is the number of brokers.
-    flag("auto.create.topics.enable", "true"),
-    long("connections.max.idle.ms", "600000"),
-    unset("default.replication.factor", Kind::Int).between(1, i16::MAX as i64),
-    flag("delete.topic.enable", "true"),
-    int("fetch.max.bytes", "57671680").at_least(1024),
-    list("group.consumer.assignors", "uniform,range"),
-    int("group.consumer.heartbeat.interval.ms", "5000").at_least(1),
-    int("group.consumer.max.size", INT_MAX).at_least(1),
-    text("group.consumer.migration.policy", "bidirectional").checked_by(checks::migration_policy),
-    int("group.consumer.session.timeout.ms", "45000").at_least(1),
-    list("group.coordinator.rebalance.protocols", "classic,consumer").one_of(&["classic", "consumer", "share", "streams"]),
-    int("group.initial.rebalance.delay.ms", "0"),
-    int("group.max.session.timeout.ms", "1800000"),
-    int("group.max.size", INT_MAX).at_least(1),
-    int("group.min.session.timeout.ms", "6000"),
     long("log.cleaner.delete.retention.ms", "86400000").at_least(0).cluster_wide(),
     long("log.cleaner.max.compaction.lag.ms", LONG_MAX).at_least(1).cluster_wide(),
     double("log.cleaner.min.cleanable.ratio", "0.5").between(0, 1).cluster_wide(),
@@ -40,29 +86,19 @@ pub(super) const BROKER: &[Definition] = &[
     long("log.flush.scheduler.interval.ms", LONG_MAX).at_least(0),
     long("log.message.timestamp.after.max.ms", LONG_MAX).at_least(0).cluster_wide(),
     long("log.message.timestamp.before.max.ms", LONG_MAX).at_least(0).cluster_wide(),
-    long("log.message.timestamp.difference.max.ms", LONG_MAX).at_least(0).cluster_wide(),
+    long("log.message.timestamp.difference.max.ms", LONG_MAX).at_least(0).cluster_wide().until_4(),
     text("log.message.timestamp.type", "CreateTime").one_of(checks::TIMESTAMP_TYPES).cluster_wide(),
     long("log.retention.bytes", "-1").cluster_wide(),
-    long("log.retention.check.interval.ms", "300000").at_least(1),
     int("log.retention.hours", "168").checked_by(checks::retention_time),
     unset("log.retention.minutes", Kind::Int).checked_by(checks::retention_time),
     unset("log.retention.ms", Kind::Long).checked_by(checks::retention_time).cluster_wide(),
     int("log.roll.hours", "168").at_least(1),
     unset("log.roll.ms", Kind::Long).at_least(1).cluster_wide(),
     int("log.segment.bytes", "1073741824").at_least(14).cluster_wide(),
-    int("max.connections", "10000").at_least(0).cluster_wide(),
-    int("max.request.partition.size.limit", "2000").at_least(1),
     int("message.max.bytes", "1048588").at_least(0).cluster_wide(),
     int("min.insync.replicas", "1").at_least(1).cluster_wide(),
-    int("num.partitions", "1").at_least(1),
-    int("offset.metadata.max.bytes", "4096"),
-    long("offsets.retention.check.interval.ms", "600000").at_least(1),
-    int("offsets.retention.minutes", "10080").at_least(1),
-    int("producer.id.expiration.ms", "86400000").at_least(1).cluster_wide(),
-    long("queued.max.request.bytes", "268435456"),
     list("sasl.enabled.mechanisms", ""),
     unset("sasl.jaas.config", Kind::Password),
-    int("socket.request.max.bytes", "104857600").at_least(1),
     text("ssl.client.auth", "none").one_of(&["required", "requested", "none"]),
     list("ssl.enabled.protocols", "TLSv1.2,TLSv1.3"),
     unset("ssl.keystore.certificate.chain", Kind::Password),
@@ -72,7 +108,4 @@ pub(super) const BROKER: &[Definition] = &[
     unset("ssl.truststore.certificates", Kind::Password),
     unset("ssl.truststore.location", Kind::String),
     text("ssl.truststore.type", "PEM"),
-    int("transaction.max.timeout.ms", "900000").at_least(1),
-    flag("transaction.partition.verification.enable", "true").cluster_wide(),
-    int("transactional.id.expiration.ms", "604800000").at_least(1),
 ];

@@ -8,6 +8,7 @@ mod topic;
 use super::definition::Update;
 use super::{Definition, Kind};
 pub(super) use checks::parse_max_versions;
+pub use effective::BrokerConfig;
 
 const LISTENER_PREFIX: &str = "listener.name.";
 
@@ -35,13 +36,15 @@ const PER_MECHANISM: &[&str] = &[
     "sasl.server.callback.handler.class",
 ];
 
-/// The broker configs that have an effect, and then those that have none.
-pub(super) const BROKER_TABLES: [&[Definition]; 2] = [effective::BROKER, inert::BROKER];
-/// Likewise for topics.
+/// The topic configs that have an effect, and then those that have none.
 pub(super) const TOPIC_TABLES: [&[Definition]; 2] = [topic::EFFECTIVE, topic::INERT];
 
+pub(super) fn effective_broker_definitions() -> impl Iterator<Item = &'static Definition> {
+    effective::TYPED.iter().chain(effective::HANDED_ON)
+}
+
 pub(super) fn broker_definitions() -> impl Iterator<Item = &'static Definition> {
-    BROKER_TABLES.into_iter().flatten()
+    effective_broker_definitions().chain(inert::BROKER)
 }
 
 pub(super) fn topic_definitions() -> impl Iterator<Item = &'static Definition> {
@@ -74,7 +77,7 @@ pub(super) fn update_mode(name: &str) -> Update {
     match without_listener(name) {
         None => exact_broker_definition(name).map_or(Update::ClusterWide, |definition| definition.update),
         Some("max.connections" | "max.connection.creation.rate" | "num.network.threads") => Update::ClusterWide,
-        Some(base) if effective::BROKER.iter().any(|row| row.name == base && row.update == Update::ReadOnly) => {
+        Some(base) if effective_broker_definitions().any(|row| row.name == base && row.update == Update::ReadOnly) => {
             Update::ReadOnly
         }
         Some(_) => Update::PerBroker,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::config::Definition;
 use crate::config::definition::Update;
-use crate::config::table::{self, BROKER_TABLES, OPEN_FAMILIES, TOPIC_TABLES};
+use crate::config::table::{self, OPEN_FAMILIES, TOPIC_TABLES};
 
 fn section(heading: &str) -> String {
     let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/configuration.md")).unwrap();
@@ -24,8 +24,8 @@ fn rows(section: &str) -> BTreeMap<&str, Vec<&str>> {
 }
 
 #[track_caller]
-fn assert_names_match(documented: BTreeSet<&str>, definitions: &[Definition]) {
-    let defined: BTreeSet<_> = definitions.iter().map(|row| row.name).collect();
+fn assert_names_match(documented: BTreeSet<&str>, definitions: impl IntoIterator<Item = &'static Definition>) {
+    let defined: BTreeSet<_> = definitions.into_iter().map(|row| row.name).collect();
     let differing: Vec<_> = documented.symmetric_difference(&defined).collect();
     assert!(differing.is_empty(), "in only one of the manual's section and the table: {differing:?}");
 }
@@ -56,7 +56,7 @@ fn broker_configs_with_an_effect_are_documented() {
     let section = section("Broker configs");
     let rows = rows(&section);
     let synonyms = TOPIC_TABLES[0].iter().flat_map(|row| table::broker_synonyms_of(row.name)).copied();
-    assert_names_match(rows.keys().copied().chain(synonyms).collect(), BROKER_TABLES[0]);
+    assert_names_match(rows.keys().copied().chain(synonyms).collect(), table::effective_broker_definitions());
     for (name, cells) in &rows {
         let definition = table::broker_definition(name).unwrap();
         assert_default_is_stated(cells[0], definition);
@@ -67,6 +67,5 @@ fn broker_configs_with_an_effect_are_documented() {
 #[test]
 fn configs_without_an_effect_are_named() {
     assert_names_match(quoted(&section("Accepted for topics")), TOPIC_TABLES[1]);
-    assert_names_match(quoted(&section("Accepted for brokers")), BROKER_TABLES[1]);
     assert_eq!(quoted(&section("Accepted prefixes")), OPEN_FAMILIES.iter().copied().collect());
 }

@@ -63,18 +63,19 @@ fn the_older_timestamp_limit_fills_in_for_the_newer_ones() {
 
 #[test]
 fn a_broker_overrides_the_cluster_which_overrides_the_settings() {
-    let name = "message.max.bytes";
+    let name = "max.partitions";
     let mut dynamic = cluster_wide(&[(name, "2")]);
-    assert_eq!(resolve(&[(name, "1")], dynamic.clone()).unwrap().int(name), 2);
+    let limit = |dynamic| resolve(&[(name, "1")], dynamic).unwrap().max_partitions;
+    assert_eq!(limit(dynamic.clone()), 2);
     dynamic.brokers.insert(0, overrides(&[(name, "3")]));
-    assert_eq!(resolve(&[(name, "1")], dynamic).unwrap().int(name), 3);
+    assert_eq!(limit(dynamic), 3);
 }
 
 #[test]
 fn two_defaults_follow_the_environment() {
     let environment = Environment { brokers: 3, has_data_dir: true };
     let config = BrokerConfig::resolve(Arc::default(), DynamicOverrides::default(), environment).unwrap();
-    assert_eq!((config.fsync, config.int("default.replication.factor")), (Fsync::Always, 3));
+    assert_eq!((config.fsync, config.default_replication_factor), (Fsync::Always, 3));
     assert_eq!(broker(&[]).fsync, Fsync::Never);
 }
 
@@ -124,7 +125,7 @@ fn a_bad_value_is_refused_with_the_cause() {
 #[test]
 fn the_migration_policy_may_be_in_either_case() {
     let name = "group.consumer.migration.policy";
-    assert_eq!(broker(&[(name, "UPGRADE")]).text(name), "UPGRADE");
+    assert_eq!(broker(&[(name, "UPGRADE")]).group_consumer_migration_policy, "UPGRADE");
     assert!(setting_refusal(name, "sideways").contains("bidirectional"));
 }
 
