@@ -102,7 +102,9 @@ async fn accept(listener: TcpListener, door: Arc<Door>, broker: BrokerId, stop: 
                 }
                 failing = false;
                 let serving = connection::serve(socket, peer, door.clone(), broker);
-                door.nodes[door.cluster.broker_index(broker)].connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
+                door.nodes[door.cluster.broker_index(broker)]
+                    .connections
+                    .spawn(stop.child_token().run_until_cancelled_owned(serving));
             }
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {

@@ -24,7 +24,9 @@ impl Membership {
             self.check_replicas(replicas)?;
             if replicas.len() != replication_factor {
                 let count = replicas.len();
-                return invalid(&format!("a partition with {count} replica(s), where the others have {replication_factor}"));
+                return invalid(&format!(
+                    "a partition with {count} replica(s), where the others have {replication_factor}"
+                ));
             }
             if !replicas.iter().any(|&broker| self.is_up(broker)) {
                 return invalid("a partition whose brokers are all stopped");

@@ -18,7 +18,7 @@ use lowmark_scenario::{BUILT_IN, Draft, MAX_FILE_BYTES, Options, Report, Runner,
 use serde_json::json;
 
 use super::Outcome;
-use super::broker_flags::raise_open_file_limit;
+use super::broker_flags::{EmulationFlags, raise_open_file_limit};
 use super::signals::StopSignals;
 
 const DEFAULT_PATIENCE_S: u64 = 15;
@@ -101,6 +101,8 @@ struct ClientFlags {
     /// How long a client may make no progress; it gets twice that to start, and longer on a busy machine
     #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_PATIENCE_S, value_parser = value_parser!(u64).range(1..=86_400))]
     patience: u64,
+    #[command(flatten)]
+    emulation: EmulationFlags,
     /// The client program and its arguments
     #[arg(last = true, required = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -163,8 +165,8 @@ fn list(sources: Vec<PathBuf>, as_json: bool) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn launch(scenario: &Scenario) -> Result<Stage, String> {
-    let builder = Broker::builder().brokers(scenario.brokers as usize);
+fn launch(emulation: EmulationFlags, scenario: &Scenario) -> Result<Stage, String> {
+    let builder = emulation.apply(Broker::builder()).brokers(scenario.brokers as usize);
     let builder = builder.set("group.initial.rebalance.delay.ms", FIRST_JOIN_DELAY_MS);
     let builder = builder.fault(Fault::delay("FindCoordinator", FIRST_LOOKUP_DELAY));
     let builder = builder.topic_with(TOPIC, scenario.partitions, scenario.configs.iter().cloned());
@@ -197,6 +199,8 @@ fn say(text: impl std::fmt::Display) -> Outcome<()> {
 impl ClientFlags {
     fn runner(&self) -> Arc<Runner> {
         let patience = Duration::from_secs(self.patience);
+        let emulation = self.emulation;
+        let launch = Box::new(move |scenario: &Scenario| launch(emulation, scenario));
         Runner::new(Options { command: self.command.clone(), patience, jobs: self.jobs.into(), launch })
     }
 

@@ -31,8 +31,9 @@ impl Api for DescribeClusterRequest {
             }
         }
         let membership = cx.cluster.membership();
-        let listed = (0..).zip(&membership.up).filter(|&(_, &up)| up || self.include_fenced_brokers);
-        let brokers = listed.map(|(broker, &up)| {
+        let all = membership.broker_ids().map(|broker| (broker, membership.is_up(broker)));
+        let listed = all.filter(|&(_, up)| up || self.include_fenced_brokers);
+        let brokers = listed.map(|(broker, up)| {
             let (host, port) = cx.endpoint(broker);
             DescribeClusterBroker::default()
                 .with_broker_id(broker.into())

@@ -69,7 +69,15 @@ pub struct Definition {
 
 impl Definition {
     pub(super) const fn unset(name: &'static str, kind: Kind) -> Self {
-        Self { name, kind, default: None, update: Update::ReadOnly, listed: true, releases: Releases::All, rule: Rule::Any }
+        Self {
+            name,
+            kind,
+            default: None,
+            update: Update::ReadOnly,
+            listed: true,
+            releases: Releases::All,
+            rule: Rule::Any,
+        }
     }
 
     pub(super) const fn new(name: &'static str, kind: Kind, default: &'static str) -> Self {

@@ -35,8 +35,11 @@ pub struct Options {
     pub patience: Duration,
     /// Scenarios that run at once.
     pub jobs: usize,
-    pub launch: fn(&Scenario) -> Result<Stage, String>,
+    pub launch: Box<Launch>,
 }
+
+/// Starts a fresh broker for a scenario.
+type Launch = dyn Fn(&Scenario) -> Result<Stage, String> + Send + Sync;
 
 /// A scenario could not be played, through no fault of the client's behaviour.
 #[derive(Debug, thiserror::Error)]
