@@ -8,6 +8,7 @@ use std::sync::Arc;
 use lowmark_broker::{ExtraListener, FollowOptions, Port};
 use lowmark_cluster::config::{Emulation, Settings, shortened};
 use lowmark_cluster::{NewTopic, check_topic_name};
+use lowmark_lab::{NewRecord, parse_records};
 use lowmark_net::security::{ClientSecurity, Security};
 use lowmark_registry::RegistryConfig;
 
@@ -43,6 +44,8 @@ pub struct Builder {
     emulation: Emulation,
     topics: Vec<NewTopic>,
     faults: Vec<Fault>,
+    /// Each seeded topic, with the text of its record file.
+    seeds: Vec<(String, String)>,
     settings: Vec<(String, String)>,
     /// Weaker than `settings`, and may have unknown names.
     properties: Vec<(String, String)>,
@@ -64,6 +67,7 @@ impl Default for Builder {
             emulation: Emulation::default(),
             topics: Vec::new(),
             faults: Vec::new(),
+            seeds: Vec::new(),
             settings: Vec::new(),
             properties: Vec::new(),
             leader: None,
@@ -168,6 +172,21 @@ impl Builder {
         self
     }
 
+    /// Loads `records`, the text of a record file, into `topic` if that is empty: at start, and again after every
+    /// reset. Each line is an object of `key`, `value`, `headers`, `partition` and `timestamp_ms`.
+    pub fn seed(mut self, topic: impl Into<String>, records: impl Into<String>) -> Self {
+        self.seeds.push((topic.into(), records.into()));
+        self
+    }
+
+    fn parse_seeds(&self) -> Result<Vec<(String, Vec<NewRecord>)>, Error> {
+        let parse = |(topic, text): &(String, String)| match parse_records(text) {
+            Ok(records) => Ok((topic.clone(), records)),
+            Err(error) => Err(Error::Invalid(format!("the seed of topic {topic:?}: {error}"))),
+        };
+        self.seeds.iter().map(parse).collect()
+    }
+
     /// Sets a broker config, by Kafka's name wherever Kafka has one. The last value given for a key wins.
     pub fn set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.settings.push((key.into(), value.to_string()));
@@ -260,6 +279,7 @@ impl Builder {
             registry: RegistryConfig::from_settings(&lookup).map_err(Error::invalid)?,
             advertise: self.advertise.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
             follow: self.follow_options()?,
+            seeds: self.parse_seeds()?,
             ports: self.bind_ports()?,
             folder: match self.data_dir {
                 Some(folder) => Folder::Kept(folder),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use lowmark_broker::{Advertise, DoorOptions, ExtraListener, FollowOptions, KafkaDoor, Port};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{Cluster, ClusterOptions, Hooks, NewTopic};
-use lowmark_lab::{Faults, Lab};
+use lowmark_lab::{Faults, Lab, NewRecord};
 use lowmark_net::http::{self, Protocol, ServeOptions};
 use lowmark_net::security::Security;
 use lowmark_registry::{LogEndpoint, Registry, RegistryConfig, Transport};
@@ -48,6 +48,7 @@ pub(crate) struct Plan {
     pub advertise: Option<Advertise>,
     pub topics: Vec<NewTopic>,
     pub faults: Vec<Fault>,
+    pub seeds: Vec<(String, Vec<NewRecord>)>,
     pub follow: Option<FollowOptions>,
 }
 
@@ -188,6 +189,10 @@ impl Stack {
         let lab = Lab::new(door.clone(), faults, registry.clone());
         for fault in &plan.faults {
             fault.clone().add_by(|rule| lab.add_starting_fault(rule))?;
+        }
+        if !plan.seeds.is_empty() {
+            let (lab, seeds) = (lab.clone(), plan.seeds.clone());
+            wait_on(&runtime.1, async move { lab.set_seeds(seeds).await })?.map_err(Error::from_lab)?;
         }
         wait_on(&runtime.1, async move { door.listen().await })??;
 

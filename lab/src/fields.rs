@@ -69,7 +69,7 @@ impl Fields {
     }
 }
 
-fn unknown_field(name: &str, known: &[&str]) -> LabError {
+pub(crate) fn unknown_field(name: &str, known: &[&str]) -> LabError {
     let hint = match nearest(name, known.iter().copied()) {
         None => "there are none here".into(),
         Some(near) if strsim::damerau_levenshtein(excerpt(name), near) <= 2 => format!("did you mean `{near}`?"),
@@ -79,7 +79,7 @@ fn unknown_field(name: &str, known: &[&str]) -> LabError {
 }
 
 /// serde names Rust's types, which mean nothing to the caller.
-fn in_plain_words(error: &serde_json::Error) -> String {
+pub(crate) fn in_plain_words(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let Some((found, expected)) = message.rsplit_once(", expected ") else { return excerpt(&message).into() };
     let expected = match expected {

@@ -10,10 +10,12 @@ mod coordinators;
 mod error;
 mod faults;
 mod fields;
+mod from_json;
 mod groups;
 mod hints;
 mod journal;
 mod metrics;
+mod records;
 mod reset;
 mod verbs;
 
@@ -25,4 +27,9 @@ pub use fields::{Fields, nearest};
 pub use groups::{GroupGoal, GroupLag, GroupOffset, GroupView, MemberView, OffsetTarget, PartitionLag, TopicPartition};
 pub use hints::{did_you_mean, near_name};
 pub use journal::{Entry, Journal, ParkedPoll};
+pub use records::{
+    BatchLimits, Content, Decoded, NewRecord, PlannedBatch, Position, Produced, ReadOptions, RecordFilter, RecordPage,
+    RecordPart, SchemaCodecs, SchemaFile, Stored, TopicRecord, Visibility, decode_text, parse_records, partition_of,
+    plan_batches,
+};
 pub use verbs::Lab;

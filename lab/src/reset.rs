@@ -62,7 +62,7 @@ impl Lab {
         for rule in self.starting_rules() {
             self.faults().add(rule)?;
         }
-        Ok(())
+        self.load_seeds().await
     }
 
     /// A transaction that `append` left open has no coordinator to abort it.

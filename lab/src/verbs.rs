@@ -8,6 +8,7 @@ use lowmark_records::KafkaOffset;
 use lowmark_registry::{ID_FLOOR_TOPIC, Registry, SCHEMAS_TOPIC};
 use tokio::sync::{Mutex, oneshot};
 
+use crate::records::Seeds;
 use crate::{Faults, LabError, Rule};
 
 /// A handle on one running broker's lab. Cheap to clone.
@@ -19,6 +20,7 @@ struct Inner {
     faults: Arc<Faults>,
     registry: Registry,
     starting_rules: parking_lot::Mutex<Vec<Rule>>,
+    seeds: Seeds,
     /// Held while listeners are closed and opened.
     listener_turn: Mutex<()>,
 }
@@ -39,6 +41,7 @@ impl Lab {
             faults,
             registry,
             starting_rules: Default::default(),
+            seeds: Seeds::default(),
             listener_turn: Mutex::new(()),
         }))
     }
@@ -57,6 +60,10 @@ impl Lab {
 
     pub fn registry(&self) -> &Registry {
         &self.0.registry
+    }
+
+    pub(crate) fn seeds(&self) -> &Seeds {
+        &self.0.seeds
     }
 
     pub fn partition(&self, topic: &str, partition: i32) -> Result<Arc<Partition>, LabError> {

@@ -14,6 +14,7 @@ mod floor;
 mod fuzz;
 mod ids;
 mod log;
+mod lookup;
 mod metrics;
 mod model;
 mod parser;
@@ -35,5 +36,6 @@ pub use error::RegistryError;
 #[doc(hidden)]
 pub use fuzz::fuzz_records;
 pub use log::{ID_FLOOR_TOPIC, SCHEMAS_TOPIC};
+pub use lookup::{RegisteredSchema, SchemaKey, SubjectVersion};
 pub use plan::register::{Registration, SchemaRequest};
 pub use registry::{Registry, SubjectSummary};

@@ -84,7 +84,7 @@ impl Cache {
 }
 
 /// Lists each dependency after its own. A name is resolved once, which also ends cycles.
-fn resolve<'a>(
+pub(crate) fn resolve<'a>(
     state: &'a State,
     references: &'a [Reference],
     seen: &mut HashSet<&'a str>,

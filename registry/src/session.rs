@@ -71,6 +71,16 @@ impl Session {
         self.replica.lock().is_some()
     }
 
+    /// The replica as the last read of the log left it.
+    pub fn replayed(&self) -> Option<SharedReplica> {
+        self.replica.lock().clone()
+    }
+
+    /// Keeps reads from writing to the id floor.
+    pub fn leave_floor_alone(&self) {
+        self.floored_id.store(i32::MAX, Relaxed);
+    }
+
     /// Starts `work` in a task that outlives its caller but not the session.
     pub fn detach<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,

@@ -93,6 +93,9 @@ pub struct BrokerFlags {
     /// Set the fault rules in this JSON file at start: one rule, an array, or one on each line
     #[arg(long, value_name = "FILE")]
     faults: Option<PathBuf>,
+    /// Load this file of JSON Lines into the topic if it is empty, at start and after a reset; repeatable
+    #[arg(long = "seed", value_name = "TOPIC=FILE", value_parser = key_value)]
+    seeds: Vec<(String, String)>,
     /// Once every listener accepts, print their addresses as one line of JSON
     #[arg(long)]
     pub json: bool,
@@ -209,6 +212,9 @@ impl BrokerFlags {
         if let Some(path) = &self.faults {
             let faults = Fault::parse_all(&read_user_text(path)?).with_context(|| path.display().to_string())?;
             builder = faults.into_iter().fold(builder, Builder::fault);
+        }
+        for (topic, path) in &self.seeds {
+            builder = builder.seed(topic, super::client::record_file::read_text(Path::new(path))?);
         }
         if let Some(path) = &self.config {
             builder = builder.properties(read_properties(path)?);

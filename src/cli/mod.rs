@@ -1,8 +1,8 @@
 //! The command line: one file per command.
 
 mod broker_flags;
+mod client;
 mod completions;
-mod everyday;
 mod lab;
 mod registry;
 mod run;
@@ -34,7 +34,7 @@ enum Command {
     Lab(lab::Lab),
     Registry(registry::ServeRegistry),
     #[command(flatten)]
-    Everyday(everyday::Everyday),
+    Client(client::ClientCommand),
     Completions(completions::Completions),
 }
 
@@ -67,7 +67,7 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::Lab(lab) => lab.run(),
         Command::Registry(registry) => registry.run(),
-        Command::Everyday(command) => command.run(),
+        Command::Client(command) => command.run(),
         Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {

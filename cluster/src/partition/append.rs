@@ -79,11 +79,11 @@ impl Receipt {
 }
 
 impl Partition {
-    /// Checks a client's batch against the topic's settings.
-    pub async fn validate(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
+    /// What the topic's settings demand of a batch, as of now.
+    pub fn produce_rules(&self) -> ProduceRules {
         let (config, now) = (self.config(), self.services.clock.now());
         // Clients stamp wall time and the lab stamps its own, so the window spans both.
-        let rules = ProduceRules {
+        ProduceRules {
             max_batch_bytes: config.max_message_bytes,
             require_keys: config.log.compact,
             timestamp_type: config.timestamp_type,
@@ -91,7 +91,12 @@ impl Partition {
             earliest_timestamp_ms: now.wall_ms.saturating_sub(config.timestamp_before_max_ms),
             latest_timestamp_ms: now.ms().saturating_add(config.timestamp_after_max_ms),
             ..ProduceRules::default()
-        };
+        }
+    }
+
+    /// Checks a client's batch against the topic's settings.
+    pub async fn validate(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
+        let rules = self.produce_rules();
         if records.len() <= QUICK_COMPRESSED_BYTES || !BatchHeader::parse(records)?.is_compressed() {
             let quick = ProduceRules { max_decompressed_bytes: QUICK_DECOMPRESSED_BYTES, ..rules };
             match ValidBatch::from_producer(records, &quick) {

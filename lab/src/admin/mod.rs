@@ -7,6 +7,7 @@ mod groups;
 mod page;
 mod records;
 mod surgery;
+mod topic_records;
 mod topics;
 mod views;
 
@@ -44,6 +45,8 @@ impl Lab {
             .route("/v1/requests", get(faults::requests))
             .route("/v1/topics", get(views::topics).post(topics::create))
             .route("/v1/topics/{topic}", get(views::topic))
+            .route("/v1/topics/{topic}/records", get(topic_records::read).post(topic_records::produce))
+            .route("/v1/topics/{topic}/schemas/{part}", post(topic_records::register_schema))
             .route("/v1/topics/{topic}/partitions/{partition}", get(views::partition))
             .route("/v1/topics/{topic}/partitions/{partition}/records", get(records::list))
             .route("/v1/topics/{topic}/partitions/{partition}/truncate", post(surgery::truncate))

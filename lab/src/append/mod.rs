@@ -3,6 +3,7 @@
 //! They pass the checks that a producer's would, so the log is one that Kafka could hold. All are built and checked
 //! before the first is appended; only the log's own checks of epoch and sequence can stop a request midway.
 
+mod json;
 mod shape;
 
 use std::collections::BTreeMap;

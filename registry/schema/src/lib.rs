@@ -15,6 +15,7 @@
 //! ```
 
 mod avro;
+mod codec;
 mod comments;
 mod comparison;
 mod error;
@@ -24,10 +25,12 @@ mod json;
 mod json_text;
 pub mod limits;
 mod protobuf;
+mod zigzag;
 
 use std::collections::HashSet;
 use std::fmt;
 
+pub use codec::{Codec, Payload, on_large_stack};
 pub use error::SchemaError;
 pub use format::Format;
 

@@ -37,6 +37,12 @@ pub const COMPARISON_DEPTH: Limit = Limit { max: 5_000, what: "levels of nested 
 /// Work in one comparison, or on one Avro schema's names or defaults. Looking at a name or an alternative is one
 /// step, and comparing two types is ten.
 pub const STEPS: Limit = Limit { max: 5_000_000, what: "steps of work" };
+/// Values in one Avro payload. In encoding, each branch of a union that is tried counts.
+pub const PAYLOAD_VALUES: Limit = Limit { max: 2_000_000, what: "values in one Avro key or value" };
+/// Types inside one another in one Avro payload. A union is a level.
+pub const PAYLOAD_DEPTH: Limit = Limit { max: 256, what: "levels of nesting in one Avro key or value" };
+/// An Avro `fixed` that is encoded. A short decimal is padded to this size.
+pub const FIXED_BYTES: Limit = Limit { max: 1 << 20, what: "bytes in one Avro fixed" };
 
 /// A comparison reports its first incompatibilities only.
 pub const INCOMPATIBILITIES: usize = 100;

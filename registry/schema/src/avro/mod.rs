@@ -4,13 +4,18 @@
 //! and prints another form, and each of those would change which schemas are accepted or share an id.
 
 mod compare;
+mod decimal;
+mod decode;
 mod defaults;
+mod encode;
 mod model;
 mod name;
 mod parse;
 mod print;
 
 pub(crate) use compare::compare;
+pub(crate) use decode::decode;
+pub(crate) use encode::encode;
 pub(crate) use model::Model;
 
 use crate::{Dependency, SchemaError, Strictness, Texts};

@@ -6,9 +6,11 @@ mod documents;
 mod load;
 mod meta;
 mod model;
+mod validate;
 
 pub(crate) use compare::compare;
 pub(crate) use model::Model;
+pub(crate) use validate::Validator;
 
 use crate::json_text::{JsonText, KeyOrder};
 use crate::{Dependency, SchemaError, Strictness, Texts};

@@ -6,6 +6,7 @@
 mod bundled;
 mod compare;
 mod link;
+mod message;
 mod names;
 mod number;
 mod options;
@@ -18,6 +19,7 @@ use base64::engine::general_purpose::STANDARD;
 use prost_reflect::FileDescriptor;
 
 pub(crate) use compare::compare;
+pub(crate) use message::{decode, encode};
 
 use crate::{Dependency, SchemaError, Texts, limits};
 use print::Style;

@@ -1,16 +1,19 @@
-//! The everyday commands: clients of a running broker, and `inspect`, which reads a data folder.
+//! The commands that are clients of a running broker, and `inspect`, which reads a data folder.
 
+mod alter_topic;
 mod consume;
 mod create_topic;
 mod health;
 mod inspect;
 mod offsets;
-mod output;
-mod partitioner;
+pub(super) mod output;
 mod produce;
 mod progress;
-mod remote;
-mod schema_file;
+pub(super) mod record_file;
+pub(super) mod remote;
+pub(super) mod schema_file;
+mod sender;
+pub(super) mod time;
 mod topics;
 mod truncate;
 
@@ -22,13 +25,13 @@ use super::signals::local_runtime;
 // Deferred, so that `serve` does not pay for building their flags; the summaries therefore stand here.
 #[derive(Subcommand)]
 #[command(defer = true)]
-pub enum Everyday {
-    /// List, create, describe and delete topics
+pub enum ClientCommand {
+    /// List, create, describe, alter and delete topics
     #[command(alias = "topic")]
     Topics(topics::Topics),
     /// Show where each partition's log starts and ends
     Offsets(offsets::Offsets),
-    /// Write records: the arguments, or else the lines of stdin
+    /// Write records: the arguments, a file of JSON Lines, or else the lines of stdin
     Produce(produce::Produce),
     /// Print a topic's records
     Consume(consume::Consume),
@@ -40,7 +43,7 @@ pub enum Everyday {
     Health(health::Health),
 }
 
-impl Everyday {
+impl ClientCommand {
     pub fn run(self) -> Outcome {
         local_runtime()?.block_on(async {
             match self {

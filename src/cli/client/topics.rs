@@ -6,6 +6,7 @@ use clap::{Args, Subcommand};
 use lowmark_net::client::TopicInfo;
 use serde_json::{Map, Value, json};
 
+use super::alter_topic::AlterTopic;
 use super::create_topic::CreateTopic;
 use super::output::{counted, note, print_json, print_line, print_table};
 use super::remote::{Kafka, Remote};
@@ -33,6 +34,7 @@ enum Action {
     #[command(alias = "ls", after_help = "Examples:\n  lowmark topics list --json")]
     List,
     Create(CreateTopic),
+    Alter(AlterTopic),
     /// Show a topic's own configs, and each partition's leader, replicas and offsets
     #[command(after_help = "Examples:\n  lowmark topics describe orders")]
     Describe {
@@ -54,6 +56,7 @@ impl Topics {
         match action.unwrap_or(Action::List) {
             Action::List => list(&remote.kafka().await?, json).await?,
             Action::Create(create) => create.run(&remote, json).await?,
+            Action::Alter(alter) => alter.run(&remote.kafka().await?, json).await?,
             Action::Describe { name } => describe(&remote.kafka().await?, &name, json).await?,
             Action::Delete { names } => delete(&remote.kafka().await?, &names, json).await?,
         }

@@ -11,10 +11,12 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use lowmark_cluster::check_topic_name;
 use lowmark_cluster::config::parse_properties;
+use lowmark_lab::SchemaCodecs;
 use lowmark_net::client::{Client, ClientError, ClientOptions, OffsetSpec, TopicInfo};
 use lowmark_net::http::{HttpClient, HttpError};
 use lowmark_net::security::ClientSecurity;
 use lowmark_records::KafkaOffset;
+use lowmark_registry::{LogEndpoint, Registry, SCHEMAS_TOPIC};
 
 use crate::cli::Outcome;
 use crate::cli::broker_flags::{key_value, read_user_file};
@@ -228,6 +230,16 @@ impl Kafka {
                 self.address
             ),
         }
+    }
+
+    /// Reads schemas from the cluster's own registry topic, so that no command needs the registry's address.
+    pub async fn schema_codecs(&self) -> Outcome<SchemaCodecs> {
+        if self.client.metadata(Some(&[SCHEMAS_TOPIC])).await?.topics.is_empty() {
+            return Ok(SchemaCodecs::new(None));
+        }
+        let log =
+            LogEndpoint::Kafka { address: self.address.clone(), security: self.client.options().security.clone() };
+        Ok(SchemaCodecs::new(Some(Registry::for_lookups(log))))
     }
 
     /// The log start and the high watermark.
