@@ -8,6 +8,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import Broker, Process, lowmark_binary  # noqa: E402 (must follow the registration above)
+from harness.cli import Cli  # noqa: E402
 
 
 @pytest.fixture
@@ -39,6 +40,12 @@ def broker(start_broker):
 def durable_broker(start_broker):
     """A fresh broker with a data folder, for tests that restart it."""
     return start_broker(durable=True)
+
+
+@pytest.fixture
+def cli(broker):
+    """Runs `lowmark` commands against `broker`."""
+    return Cli(broker)
 
 
 @pytest.fixture

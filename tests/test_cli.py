@@ -1,4 +1,4 @@
-"""The everyday commands, run as a user runs them."""
+"""The commands that are clients of a broker, run as a user runs them."""
 
 import base64
 import json
@@ -10,38 +10,10 @@ import pytest
 from confluent_kafka import Producer
 
 from harness import PATIENCE_S, kafka, lowmark_binary, run_lowmark
+from harness.cli import UNNAMED, Cli
 
 COMMANDS = ["topics", "offsets", "produce", "consume", "truncate", "inspect", "health", "completions"]
-COMMANDS += [f"topics {action}" for action in ("list", "create", "describe", "delete")]
-UNNAMED = {
-    name: value for name, value in os.environ.items() if name not in ("KAFKA_BOOTSTRAP_SERVERS", "LOWMARK_ADMIN")
-}
-
-
-class Cli:
-    """Runs commands with the variables that `lowmark run` sets."""
-
-    def __init__(self, broker):
-        self.env = UNNAMED | {"KAFKA_BOOTSTRAP_SERVERS": broker.kafka, "LOWMARK_ADMIN": broker.admin}
-
-    def __call__(self, line, *more, **options):
-        return run_lowmark(*line.split(), *more, env=self.env, **options).stdout
-
-    def json(self, line, *more, **options):
-        return [json.loads(row) for row in self(line, *more, "--json", **options).split("\n")[:-1]]
-
-    def error(self, line, *more, **options):
-        done = run_lowmark(*line.split(), *more, env=self.env, check=False, **options)
-        assert done.returncode == 1, done
-        return done.stderr
-
-    def popen(self, line, **options):
-        return subprocess.Popen([lowmark_binary(), *line.split()], env=self.env, **options)
-
-
-@pytest.fixture
-def cli(broker):
-    return Cli(broker)
+COMMANDS += [f"topics {action}" for action in ("list", "create", "alter", "describe", "delete")]
 
 
 def test_the_main_job(cli):
