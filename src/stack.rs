@@ -186,7 +186,7 @@ impl Stack {
         };
         let door = KafkaDoor::new(cluster.clone(), options).map_err(Error::invalid)?;
         let registry = Registry::new(plan.registry, plan.registry_endpoint());
-        let lab = Lab::new(door.clone(), faults, registry.clone());
+        let lab = Lab::new(door.clone(), faults, registry);
         for fault in &plan.faults {
             fault.clone().add_by(|rule| lab.add_starting_fault(rule))?;
         }
@@ -197,9 +197,10 @@ impl Stack {
         wait_on(&runtime.1, async move { door.listen().await })??;
 
         let admin = lab.clone();
+        let registry = lab.clone();
         let rpc_cluster = cluster.clone();
         plan.serve(&cluster, &plan.ports.rpc, Protocol::Grpc, move || lowmark_rpc::router(rpc_cluster))?;
-        plan.serve(&cluster, &plan.ports.registry, Protocol::Http, move || registry.router())?;
+        plan.serve(&cluster, &plan.ports.registry, Protocol::Http, move || registry.registry_router())?;
         plan.serve(&cluster, &plan.ports.admin, Protocol::Http, move || admin.router())?;
         if let Some(options) = &plan.follow {
             lowmark_broker::follow(&cluster, options.clone());

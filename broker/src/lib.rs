@@ -11,7 +11,7 @@ mod listener;
 mod port;
 mod transaction;
 
-pub use api::{ApiRange, CapError, supported_apis};
+pub use api::{API_SPECS, ApiRange, CapError, supported_apis};
 pub use door::{Advertise, DoorOptions, ExtraListener, KafkaDoor};
 pub use follower::{FollowOptions, follow};
 pub use group::Groups;

@@ -52,6 +52,7 @@ pub(crate) struct Inner {
     pub topic_changes: watch::Sender<()>,
     pub membership: watch::Sender<Membership>,
     pub hooks: Arc<dyn Hooks>,
+    pub pipeline: crate::pipeline::Pipeline,
     pub services: Arc<Services>,
     pub store: Store,
     /// Held for the whole of any change to topics, configs or leadership.
@@ -114,6 +115,7 @@ impl Cluster {
             topic_changes: watch::Sender::new(()),
             membership: watch::Sender::new(membership),
             hooks: options.hooks,
+            pipeline: Default::default(),
             services,
             store,
             file: Mutex::new(file.clone()),

@@ -44,9 +44,6 @@ pub enum PartitionError {
     TimedOut,
     #[error(transparent)]
     Storage(StorageError),
-    /// Put here by a fault rule.
-    #[error("injected fault: {0}")]
-    Injected(ResponseError),
 }
 
 impl PartitionError {
@@ -67,7 +64,6 @@ impl PartitionError {
             Self::InternalTopic => ResponseError::InvalidTopicException,
             Self::TimedOut => ResponseError::RequestTimedOut,
             Self::Storage(_) => ResponseError::KafkaStorageError,
-            Self::Injected(error) => *error,
         }
     }
 

@@ -2,33 +2,38 @@
 //!
 //! - [`Cluster`] finds and changes topics, moves leaders and advances the [`Clock`].
 //! - [`Partition::validate`] and [`Partition::append`] write; [`Cluster::poll`] reads.
-//! - [`Hooks`] lets the lab see and change every request.
+//! - Every request is a [`Call`] that goes through an [`Exchange`]; [`Hooks`] lets the lab see and change it.
 //! - [`InternalLog`] keeps a coordinator's state.
 
+mod call;
 mod catalog;
 mod clock;
 mod cluster;
 pub mod config;
 mod error;
-mod hooks;
 mod internal_log;
 mod leadership;
 mod long_poll;
 mod partition;
+mod pipeline;
 mod placement;
 mod services;
 mod store;
 mod topic;
 
+pub use call::{
+    ANONYMOUS, ApiSpec, CLUSTER_NAME, Call, Client, Details, Effects, Named, Operation, Outcome, Resource,
+    ResourceType, rpc_methods,
+};
 pub use catalog::CheckedTopic;
 pub use clock::{Alarm, Bell, Clock};
 pub use cluster::{Cluster, ClusterOptions};
 pub use error::{AdminError, OpenError, PartitionError, StoreError};
-pub use hooks::{Call, Effects, Hooks, Target};
 pub use internal_log::{InternalLog, Replayed};
 pub use leadership::{BrokerId, Membership};
 pub use long_poll::{PollLimits, Want};
 pub use lowmark_storage::{Bounds, Extent, Isolation, OffsetOutOfRange, StorageError};
 pub use partition::{Access, Acks, Diverged, Leader, OffsetQuery, Partition, Receipt, Records, Served, TimedPosition};
+pub use pipeline::{CutOff, Exchange, Hooks};
 pub use store::{StoredPartition, stored_partitions};
 pub use topic::{NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal_topic};

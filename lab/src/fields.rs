@@ -1,6 +1,6 @@
 //! Reading a JSON object field by field, so that every error names its field.
 
-use serde::de::DeserializeOwned;
+use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::{Map, Value};
 
 use crate::LabError;
@@ -78,13 +78,73 @@ pub(crate) fn unknown_field(name: &str, known: &[&str]) -> LabError {
     LabError::Invalid(format!("unknown field `{}`; {hint}", excerpt(name)))
 }
 
+/// Reads a derived type, with an error that names the field at fault.
+pub(crate) fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, LabError> {
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| field_error(error.path().iter().next().map(ToString::to_string), error.inner()))
+}
+
+pub(crate) fn field_error(field: Option<String>, error: &serde_json::Error) -> LabError {
+    match (field, error.to_string().strip_prefix("missing field ")) {
+        (_, Some(missing)) => LabError::Invalid(format!("{missing} is required")),
+        (Some(field), None) => LabError::field(excerpt(&field), in_plain_words(error)),
+        (None, None) => LabError::Invalid(in_plain_words(error)),
+    }
+}
+
+/// A deserializer that only learns the names of a struct's fields, or of an enum's variants.
+pub(crate) struct NameProbe<'a>(&'a mut &'static [&'static str]);
+
+/// The names that the derived `deserialize` accepts, so that no second list of them is kept.
+pub(crate) fn field_names(
+    deserialize: impl FnOnce(NameProbe<'_>) -> Result<(), de::value::Error>,
+) -> &'static [&'static str] {
+    let mut names: &'static [&'static str] = &[];
+    let _ = deserialize(NameProbe(&mut names));
+    names
+}
+
+impl<'de> Deserializer<'de> for NameProbe<'_> {
+    type Error = de::value::Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+        Err(de::Error::custom("a probe holds no value"))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        *self.0 = names;
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Self::Error> {
+        self.deserialize_struct(name, names, visitor)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map identifier ignored_any
+    }
+}
+
 /// serde names Rust's types, which mean nothing to the caller.
 pub(crate) fn in_plain_words(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    let Some((found, expected)) = message.rsplit_once(", expected ") else { return excerpt(&message).into() };
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message };
     let expected = match expected {
         "u64" | "usize" => "a whole number from 0 up",
         "u32" => "a whole number from 0 to 4294967295",
+        "u16" => "a whole number from 0 to 65535",
+        "f64" => "a number",
         "i16" => "a whole number of 16 bits",
         "i32" => "a whole number of 32 bits",
         "i64" => "a whole number",

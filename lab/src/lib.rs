@@ -26,7 +26,8 @@ pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules}
 pub use fields::{Fields, nearest};
 pub use groups::{GroupGoal, GroupLag, GroupOffset, GroupView, MemberView, OffsetTarget, PartitionLag, TopicPartition};
 pub use hints::{did_you_mean, near_name};
-pub use journal::{Entry, Journal, ParkedPoll};
+pub use journal::{Entry, Event, Journal, ParkedPoll};
+pub use lowmark_cluster::Outcome;
 pub use records::{
     BatchLimits, Content, Decoded, NewRecord, PlannedBatch, Position, Produced, ReadOptions, RecordFilter, RecordPage,
     RecordPart, SchemaCodecs, SchemaFile, Stored, TopicRecord, Visibility, decode_text, parse_records, partition_of,

@@ -6,16 +6,17 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use lowmark_cluster::{
-    Cluster, Isolation, OffsetOutOfRange, Partition, PartitionError, PollLimits, Served, Target, Want,
+    ApiSpec, Cluster, Isolation, OffsetOutOfRange, Operation, Partition, PartitionError, PollLimits, Resource, Served,
+    Want, rpc_methods,
 };
 use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
 use lowmark_records::{KafkaOffset, batches};
 use tonic::Status;
 
 use crate::backlog::Backlog;
+use crate::caller::{Caller, RpcCall};
 use crate::encode::{Encoded, encode_records};
 use crate::failure::Failure;
-use crate::visit::{Caller, Visit};
 use crate::wire::finish_frame;
 
 /// Well within the 4 MiB that gRPC clients accept unless told otherwise.
@@ -27,7 +28,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
 
 /// A place in a partition, and how to read from it.
 struct Cursor {
-    api: &'static str,
+    api: ApiSpec,
     topic: Arc<str>,
     index: i32,
     /// Kept once found, so that a stream ends with its topic and does not carry on in a namesake.
@@ -38,7 +39,7 @@ struct Cursor {
 }
 
 pub(crate) async fn consume(caller: &Caller, backlog: &Backlog, request: ConsumeRequest) -> Result<Bytes, Status> {
-    Cursor::new("rpc.Consume", backlog, request)?.advance(caller).await
+    Cursor::new(rpc_methods::CONSUME, backlog, request)?.advance(caller).await
 }
 
 pub(crate) fn subscribe(
@@ -46,7 +47,7 @@ pub(crate) fn subscribe(
     backlog: &Backlog,
     request: ConsumeRequest,
 ) -> Result<impl Stream<Item = Result<Bytes, Status>> + use<>, Status> {
-    let mut cursor = Cursor::new("rpc.Subscribe", backlog, request)?;
+    let mut cursor = Cursor::new(rpc_methods::SUBSCRIBE, backlog, request)?;
     if cursor.limits.max_wait.is_zero() {
         cursor.limits.max_wait = LONGEST_WAIT;
     }
@@ -56,7 +57,7 @@ pub(crate) fn subscribe(
 }
 
 impl Cursor {
-    fn new(api: &'static str, backlog: &Backlog, request: ConsumeRequest) -> Result<Self, Status> {
+    fn new(api: ApiSpec, backlog: &Backlog, request: ConsumeRequest) -> Result<Self, Status> {
         let max_bytes = match usize::try_from(request.max_bytes) {
             Ok(0) => DEFAULT_REPLY_BYTES,
             Ok(asked) => asked.min(MAX_REPLY_BYTES),
@@ -74,29 +75,34 @@ impl Cursor {
 
     /// Reads one framed reply, and moves past it.
     async fn advance(&mut self, caller: &Caller) -> Result<Bytes, Status> {
-        let mut visit = caller.visit(self.api, Target::partition(self.topic.clone(), self.index, Some(self.offset.0)));
-        let outcome = self.read(&mut visit).await;
-        visit.finish(outcome).await
+        let resource = Resource::topic(self.topic.clone(), Operation::Read).partition(self.index, Some(self.offset.0));
+        let mut call = caller.begin(self.api, resource);
+        call.0.call.details.isolation = Some(self.limits.isolation);
+        let outcome = self.read(&caller.cluster, &mut call).await;
+        call.finish(outcome).await
     }
 
-    async fn read(&mut self, visit: &mut Visit<'_>) -> Result<Bytes, Failure> {
-        visit.admit().await?;
-        let partition = self.partition.clone().map_or_else(|| visit.partition(), Ok)?;
+    async fn poll(&mut self, call: &mut RpcCall) -> Result<Arc<Partition>, Failure> {
+        let partition = self.partition.clone().map_or_else(|| call.partition(), Ok)?;
         self.partition = Some(partition.clone());
         let want = Want::new(partition.clone(), self.offset, self.backlog.allowance(self.limits.max_bytes));
-        let served = visit.cluster.poll(&[want], self.limits, &visit.call).await.remove(0)?;
-        visit.target().served = Some(served);
-        visit.review().await?;
-        let mut served = visit.target().served.clone().expect("the hooks may change a read, but leave it in place");
+        let served = call.0.cluster.poll(&[want], self.limits, &call.0.call).await.remove(0)?;
+        call.resource().served = Some(served);
+        Ok(partition)
+    }
+
+    async fn read(&mut self, cluster: &Cluster, call: &mut RpcCall) -> Result<Bytes, Failure> {
+        let partition = call.run(async |call| self.poll(call).await).await?;
+        let mut served = call.resource().served.clone().expect("rules may change a read, but leave it in place");
 
         // The reply keeps this first start, which is the one that admitted the offset.
         let start = served.bounds.start;
         let mut from = self.offset;
-        let mut encoded = self.encode(visit.cluster, &served, from).await?;
+        let mut encoded = self.encode(cluster, &served, from).await?;
         while !encoded.has_records() && encoded.next > from {
             from = encoded.next;
-            served = self.read_on(visit.cluster, &partition, from).await?;
-            encoded = self.encode(visit.cluster, &served, from).await?;
+            served = self.read_on(cluster, &partition, from).await?;
+            encoded = self.encode(cluster, &served, from).await?;
         }
         self.offset = encoded.next;
         let rest = ConsumeResponse {

@@ -1,7 +1,7 @@
 //! The cluster's errors as gRPC statuses.
 
 use kafka_protocol::ResponseError;
-use lowmark_cluster::{AdminError, OffsetOutOfRange, PartitionError, Target};
+use lowmark_cluster::{AdminError, CutOff, OffsetOutOfRange, PartitionError, Resource};
 use lowmark_proto::grpc::OutOfRange;
 use lowmark_records::BatchError;
 use tonic::{Code, Status};
@@ -12,6 +12,8 @@ pub(crate) enum Failure {
     Admin(AdminError),
     /// Stored records that cannot be read back.
     Unreadable(BatchError),
+    /// An ACL or a fault rule refused the call.
+    Refused(ResponseError),
     /// A fault rule cut the call off.
     Disconnected,
 }
@@ -19,6 +21,12 @@ pub(crate) enum Failure {
 impl From<PartitionError> for Failure {
     fn from(error: PartitionError) -> Self {
         Self::Partition(error)
+    }
+}
+
+impl From<CutOff> for Failure {
+    fn from(_: CutOff) -> Self {
+        Self::Disconnected
     }
 }
 
@@ -38,14 +46,15 @@ impl Failure {
             Self::Partition(error) => Some(error.code()),
             Self::Admin(error) => Some(error.code()),
             Self::Unreadable(_) => Some(ResponseError::CorruptMessage),
+            Self::Refused(error) => Some(*error),
             Self::Disconnected => None,
         }
     }
 
-    pub(crate) fn into_status(self, target: &Target) -> Status {
-        let place = match target.partition {
-            Some(partition) => format!("topic {:?} partition {partition}", target.topic),
-            None => format!("topic {:?}", target.topic),
+    pub(crate) fn into_status(self, resource: &Resource) -> Status {
+        let place = match resource.partition {
+            Some(partition) => format!("topic {:?} partition {partition}", resource.name),
+            None => format!("topic {:?}", resource.name),
         };
         match self {
             Self::Partition(PartitionError::OutOfRange(OffsetOutOfRange { requested, start, end })) => {
@@ -56,6 +65,8 @@ impl Failure {
             Self::Admin(error @ AdminError::TooManyPartitions { .. }) => brief(Code::InvalidArgument, &place, &error),
             Self::Admin(error) => brief(grpc_code(error.code()), &place, &error),
             Self::Unreadable(error) => brief(Code::DataLoss, &place, &error),
+            Self::Refused(error) if resource.fault.is_none() => brief(grpc_code(error), &place, &error),
+            Self::Refused(error) => brief(grpc_code(error), &place, &format!("injected fault: {error}")),
             Self::Disconnected => Status::unavailable("injected fault: the call was cut off"),
         }
     }

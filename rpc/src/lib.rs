@@ -1,18 +1,18 @@
 //! The gRPC door: `lowmark.v1.Log`, with reflection and health.
 //!
 //! It only translates. Reading, appending and every range check belong to the cluster, so both doors give one answer,
-//! and each call passes through the cluster's hooks under the name `rpc.METHOD`.
+//! and each call passes through the cluster's pipeline under the name `rpc.METHOD`.
 //!
 //! The methods are dispatched here, not by tonic's generated server, so that records can be encoded straight from
 //! their batches into the bytes that are sent.
 
 mod backlog;
+mod caller;
 mod consume;
 mod encode;
 mod failure;
 mod methods;
 mod standard;
-mod visit;
 mod wire;
 
 use std::sync::{Arc, OnceLock};
@@ -25,7 +25,7 @@ use tonic::Status;
 use tower::ServiceExt;
 
 use backlog::Backlog;
-use visit::Caller;
+use caller::Caller;
 use wire::{RequestReader, frame};
 
 struct Door {

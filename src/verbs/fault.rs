@@ -1,5 +1,6 @@
 //! Fault rules, and the journal that shows what they did.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use lowmark_lab::{Entry, FaultStatus, Rule, error_name, parse_rules};
@@ -10,8 +11,8 @@ use crate::{Broker, Error};
 
 /// A rule that changes the fate of matching requests. It fires once, unless [`Self::times`] says otherwise.
 ///
-/// `api` is a Kafka API name (`Fetch`) or a gRPC method (`rpc.Consume`). [`Broker::add_fault`] checks the rule, and
-/// refuses one that could never fire.
+/// `api` is a Kafka API name (`Fetch`), a gRPC method (`rpc.Consume`) or `registry`. In it, and in any name, `*` stands
+/// for any text. [`Broker::add_fault`] checks the rule, and refuses one that could never fire.
 ///
 /// ```
 /// use lowmark::{Broker, Fault};
@@ -47,11 +48,11 @@ pub struct FaultReport {
     pub hits: u64,
 }
 
-/// One topic or partition of a finished request, or the request itself if it names none.
+/// One topic, partition or group of a request, or the request itself if it lists none.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct JournalEntry {
-    /// Counts from 1.
+    /// Counts from 1. It is 0 while the request is waiting.
     pub seq: u64,
     /// When the request ended, in milliseconds since 1970.
     pub time_ms: i64,
@@ -69,12 +70,42 @@ pub struct JournalEntry {
     pub partition: Option<i32>,
     /// The offset that was asked for, or, for an append or an offset lookup, the one answered.
     pub offset: Option<i64>,
-    /// Kafka's name for the error, such as `OFFSET_OUT_OF_RANGE`, on either door.
+    /// Kafka's name for the error, such as `OFFSET_OUT_OF_RANGE`, for gRPC too.
     pub error: Option<String>,
     /// The last rule that fired on it.
     pub fault: Option<FaultId>,
-    /// Of the record batches that a read found.
+    /// The size of the record batches that a read found.
     pub bytes: u64,
+    /// The same in all entries of one request.
+    pub call: u64,
+    /// The number of the Kafka connection; `None` for gRPC.
+    pub connection: Option<u64>,
+    /// Who sent it, such as `User:alice`.
+    pub principal: String,
+    /// `answered`, `disconnected`, `reply_lost`, `dropped` or `abandoned`; or, while it waits, `held` or `parked`.
+    pub outcome: String,
+    /// Whether the broker served it without an error, even if a rule then failed or lost the reply.
+    pub applied: bool,
+    /// The offsets that were served or appended.
+    pub offsets: Option<Range<i64>>,
+    /// The group named.
+    pub group: Option<String>,
+    /// The member id that was answered, or else the one that was sent.
+    pub member: Option<String>,
+    /// The group's generation, or the member's epoch.
+    pub generation: Option<i32>,
+    /// The id of an idempotent or transactional producer.
+    pub producer_id: Option<i64>,
+    /// That producer's epoch.
+    pub producer_epoch: Option<i16>,
+    /// The transactional id named.
+    pub transactional_id: Option<String>,
+    /// The `acks` of a Produce request.
+    pub acks: Option<i16>,
+    /// `read_committed` or `read_uncommitted`, for a read.
+    pub isolation_level: Option<String>,
+    /// Whether an EndTxn commits or aborts.
+    pub committed: Option<bool>,
 }
 
 impl Fault {
@@ -90,6 +121,11 @@ impl Fault {
     /// Answers with a Kafka error, given by name (`"NOT_LEADER_OR_FOLLOWER"`) or code (`6`). Nothing is applied.
     pub fn error(api: &str, error: impl ToString) -> Self {
         Self::new(api, "error").with("error", error.to_string())
+    }
+
+    /// Makes the schema registry answer with this HTTP status, from 400 to 599.
+    pub fn registry_error(status: u16) -> Self {
+        Self::new("registry", "error").with("status", status)
     }
 
     /// Waits before applying the request.
@@ -137,7 +173,7 @@ impl Fault {
         Self::new(api, "corrupt")
     }
 
-    /// For [`Self::hold`] and [`Self::truncate`]: acts once the request has been read or applied, and not before.
+    /// For [`Self::error`], [`Self::hold`] and [`Self::truncate`]: acts once the request has been read or applied.
     pub fn after_read(self) -> Self {
         self.with("at", "after_read")
     }
@@ -160,6 +196,22 @@ impl Fault {
     /// Matches only this client's requests.
     pub fn client_id(self, client_id: &str) -> Self {
         self.with("client_id", client_id)
+    }
+
+    /// Matches only requests that name this group.
+    pub fn group(self, group: &str) -> Self {
+        self.with("group", group)
+    }
+
+    /// Matches only requests that name this transactional id.
+    pub fn transactional_id(self, transactional_id: &str) -> Self {
+        self.with("transactional_id", transactional_id)
+    }
+
+    /// Fires on this share of the matching requests, above 0 and up to 1, until it is removed or has fired
+    /// [`Self::times`] times. The same seed picks the same requests.
+    pub fn share(self, share: f64, seed: u64) -> Self {
+        self.with("share", share).with("seed", seed)
     }
 
     /// Matches only requests to this broker.
@@ -221,6 +273,21 @@ fn journal_entry(entry: Entry) -> JournalEntry {
         error: entry.error.map(error_name),
         fault: entry.fault.map(FaultId),
         bytes: entry.bytes as u64,
+        call: entry.call,
+        connection: entry.connection,
+        principal: entry.principal.to_string(),
+        outcome: serde_json::json!(entry.outcome).as_str().unwrap_or_default().into(),
+        applied: entry.applied,
+        group: entry.group.as_deref().map(String::from),
+        member: entry.member.as_deref().map(String::from),
+        generation: entry.generation,
+        producer_id: entry.producer_id,
+        producer_epoch: entry.producer_epoch,
+        transactional_id: entry.transactional_id.as_deref().map(String::from),
+        acks: entry.acks,
+        isolation_level: entry.isolation_name().map(String::from),
+        committed: entry.committed,
+        offsets: entry.offsets,
     }
 }
 
@@ -250,6 +317,12 @@ impl Broker {
         Ok(self.lab()?.faults().remove(id.0).map_err(Error::from_lab)?.hits)
     }
 
+    /// Removes a rule, and returns its hits. The requests that it holds or delays go no further, and their connections
+    /// are closed.
+    pub fn remove_fault_and_drop(&self, id: FaultId) -> Result<u64, Error> {
+        Ok(self.lab()?.faults().remove_and_drop(id.0).map_err(Error::from_lab)?.hits)
+    }
+
     /// Removes every rule, as [`Self::remove_fault`] does, and returns them.
     pub fn clear_faults(&self) -> Result<Vec<FaultReport>, Error> {
         Ok(self.lab()?.faults().clear().into_iter().map(report).collect())
@@ -268,9 +341,14 @@ impl Broker {
         Ok(self.lab()?.faults().list().into_iter().map(report).collect())
     }
 
-    /// The journal of finished requests on both doors, oldest first. It keeps the latest 8,192 entries.
+    /// The journal of finished requests, oldest first. It keeps the latest 8,192 entries.
     pub fn requests(&self) -> Result<Vec<JournalEntry>, Error> {
         Ok(self.lab()?.faults().journal().since(0).into_iter().map(journal_entry).collect())
+    }
+
+    /// The requests that a rule holds now, and the long polls that wait for records.
+    pub fn waiting_requests(&self) -> Result<Vec<JournalEntry>, Error> {
+        Ok(self.lab()?.faults().journal().waiting().into_iter().map(journal_entry).collect())
     }
 
     /// Waits until a long poll is waiting for records on this partition. False if the time ran out first. It blocks

@@ -105,6 +105,8 @@ impl Extent {
 pub struct Slice {
     pub bounds: Bounds,
     pub extents: Vec<Extent>,
+    /// The extents hold every record from the offset that was asked for up to this one.
+    pub next: KafkaOffset,
     /// Those that overlap the extents; only for [`Isolation::Committed`].
     pub aborted: Vec<AbortedTransaction>,
 }
@@ -185,7 +187,7 @@ impl ReadPlan {
         let reach = self.gather(&mut extents, wait)?;
         extents.iter().try_for_each(|extent| extent.ensure_cached(wait))?;
         let aborted = if extents.is_empty() { Vec::new() } else { self.aborted_before(reach) };
-        Ok(Slice { bounds: self.bounds, extents, aborted })
+        Ok(Slice { bounds: self.bounds, extents, next: reach, aborted })
     }
 
     /// Fills `extents`, and returns an offset that no batch in them reaches.

@@ -10,8 +10,9 @@ use kafka_protocol::messages::{
     DescribeAclsResponse,
 };
 use kafka_protocol::protocol::StrBytes;
+use lowmark_cluster::Operation;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 fn message(error: ResponseError) -> Option<StrBytes> {
     Some(match error {
@@ -23,6 +24,10 @@ fn message(error: ResponseError) -> Option<StrBytes> {
 impl Api for DescribeAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::Describe);
+    }
+
     async fn handle(self, cx: &mut Context<'_>) -> DescribeAclsResponse {
         self.refuse(cx.version, ResponseError::SecurityDisabled)
     }
@@ -31,13 +36,17 @@ impl Api for DescribeAclsRequest {
         DescribeAclsResponse::default().with_error_code(error.code()).with_error_message(message(error))
     }
 
-    fn error_codes(response: &DescribeAclsResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &DescribeAclsResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }
 
 impl Api for CreateAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::Alter);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> CreateAclsResponse {
         self.refuse(cx.version, ResponseError::SecurityDisabled)
@@ -48,13 +57,17 @@ impl Api for CreateAclsRequest {
         CreateAclsResponse::default().with_results(vec![result; self.creations.len()])
     }
 
-    fn error_codes(response: &CreateAclsResponse) -> Vec<i16> {
-        response.results.iter().map(|result| result.error_code).collect()
+    fn report(response: &CreateAclsResponse, report: &mut Report<'_>) {
+        response.results.iter().for_each(|result| report.error(result.error_code));
     }
 }
 
 impl Api for DeleteAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::Alter);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> DeleteAclsResponse {
         self.refuse(cx.version, ResponseError::SecurityDisabled)
@@ -65,7 +78,7 @@ impl Api for DeleteAclsRequest {
         DeleteAclsResponse::default().with_filter_results(vec![result; self.filters.len()])
     }
 
-    fn error_codes(response: &DeleteAclsResponse) -> Vec<i16> {
-        response.filter_results.iter().map(|result| result.error_code).collect()
+    fn report(response: &DeleteAclsResponse, report: &mut Report<'_>) {
+        response.filter_results.iter().for_each(|result| report.error(result.error_code));
     }
 }

@@ -4,14 +4,21 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
-use lowmark_cluster::OFFSETS_TOPIC;
+use lowmark_cluster::{Named, OFFSETS_TOPIC, Operation};
 use lowmark_records::Producer;
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Report, error_code};
 use crate::transaction::{Partitions, fencing_error};
 
 impl Api for AddOffsetsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const NAMES: &'static [Named] = &[Named::Group, Named::TransactionalId];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.transactional_id(&self.transactional_id, Operation::Write);
+        call.group(&self.group_id, Operation::Read);
+        call.producer(self.producer_id, self.producer_epoch);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> AddOffsetsToTxnResponse {
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
@@ -28,7 +35,7 @@ impl Api for AddOffsetsToTxnRequest {
         AddOffsetsToTxnResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &AddOffsetsToTxnResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &AddOffsetsToTxnResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

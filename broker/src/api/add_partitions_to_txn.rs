@@ -8,10 +8,10 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
     AddPartitionsToTxnPartitionResult, AddPartitionsToTxnResult, AddPartitionsToTxnTopicResult,
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
-use lowmark_cluster::Target;
+use lowmark_cluster::{Named, Operation};
 use lowmark_records::Producer;
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Exchange, Key, Report, error_code};
 use crate::transaction::{Partitions, fencing_error};
 
 const BATCHED_FROM: i16 = 4;
@@ -85,10 +85,18 @@ fn respond(results: Vec<AddPartitionsToTxnResult>, version: i16) -> AddPartition
 
 impl Api for AddPartitionsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+    const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
 
-    fn targets(&self) -> Vec<Target> {
+    fn declare(&self, call: &mut Declaration<'_>) {
+        if call.version < BATCHED_FROM {
+            call.transactional_id(&self.v3_and_below_transactional_id, Operation::Write);
+            call.producer(self.v3_and_below_producer_id, self.v3_and_below_producer_epoch);
+        } else {
+            call.cluster(Operation::ClusterAction);
+        }
+        let operation = (call.version < BATCHED_FROM).then_some(Operation::Write);
         let topics = self.v3_and_below_topics.iter().chain(self.transactions.iter().flat_map(|asked| &asked.topics));
-        super::partition_targets(topics.map(|topic| (&topic.name, &topic.partitions)), |&index| (index, None))
+        call.partitions(topics.map(|topic| (&topic.name, &topic.partitions)), operation, |&index| (index, None));
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> AddPartitionsToTxnResponse {
@@ -103,9 +111,28 @@ impl Api for AddPartitionsToTxnRequest {
         respond(transactions(self, version).iter().map(|asked| answer(asked, |_, _| Err(error))).collect(), version)
     }
 
-    fn error_codes(response: &AddPartitionsToTxnResponse) -> Vec<i16> {
+    fn report(response: &AddPartitionsToTxnResponse, report: &mut Report<'_>) {
         let batched = response.results_by_transaction.iter().flat_map(|result| &result.topic_results);
-        let topics = response.results_by_topic_v3_and_below.iter().chain(batched);
-        topics.flat_map(|topic| &topic.results_by_partition).map(|partition| partition.partition_error_code).collect()
+        for topic in response.results_by_topic_v3_and_below.iter().chain(batched) {
+            for result in &topic.results_by_partition {
+                report.resource(Key::topic(&topic.name).partition(result.partition_index), result.partition_error_code);
+            }
+        }
+    }
+
+    /// Only the partitions that were denied say so. The others were not attempted.
+    fn finish(response: &mut AddPartitionsToTxnResponse, exchange: &mut Exchange) {
+        let denied = Some(ResponseError::TopicAuthorizationFailed);
+        if exchange.call.refusal != denied || exchange.call.resources.iter().all(|resource| resource.refusal.is_none())
+        {
+            return;
+        }
+        let results =
+            response.results_by_topic_v3_and_below.iter_mut().flat_map(|topic| &mut topic.results_by_partition);
+        for (result, resource) in results.zip(&mut exchange.call.resources) {
+            let error = resource.refusal.unwrap_or(ResponseError::OperationNotAttempted);
+            resource.error = Some(error);
+            result.partition_error_code = error.code();
+        }
     }
 }

@@ -6,11 +6,11 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
 use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
-use lowmark_cluster::Target;
+use lowmark_cluster::{Named, Operation};
 
 use super::config_resource::{self, Alteration, Change, SET};
 use super::refusal::{Refusal, code_and_message};
-use super::{Api, Context};
+use super::{Api, Context, Declaration, answered_by_resource};
 
 fn alteration(resource: &AlterConfigsResource) -> Alteration {
     let changes = resource.configs.iter().map(|config| Change {
@@ -39,10 +39,12 @@ fn respond(
 
 impl Api for AlterConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Topic, Named::Group];
 
-    fn targets(&self) -> Vec<Target> {
-        self.resources.iter().map(|asked| config_resource::target(asked.resource_type, &asked.resource_name)).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        for asked in &self.resources {
+            call.add(config_resource::key(asked.resource_type, &asked.resource_name).resource(Operation::AlterConfigs));
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> AlterConfigsResponse {
@@ -55,7 +57,8 @@ impl Api for AlterConfigsRequest {
         respond(self, std::iter::repeat(Err(error.into())))
     }
 
-    fn error_codes(response: &AlterConfigsResponse) -> Vec<i16> {
-        response.responses.iter().map(|resource| resource.error_code).collect()
+    answered_by_resource! {
+        request.resources: |asked| config_resource::key(asked.resource_type, &asked.resource_name),
+        response.responses: |answer| config_resource::key(answer.resource_type, &answer.resource_name),
     }
 }

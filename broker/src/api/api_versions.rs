@@ -7,7 +7,7 @@ use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, RequestHeader};
 
 use super::context::frame;
-use super::{Api, ApiRange, Context};
+use super::{Api, ApiRange, Context, Declaration, Report};
 use crate::connection::{Closed, Reply};
 use crate::door::Door;
 
@@ -31,6 +31,8 @@ pub(super) fn unsupported(door: &Door, header: &RequestHeader) -> Result<Reply, 
 impl Api for ApiVersionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
 
+    fn declare(&self, _: &mut Declaration<'_>) {}
+
     async fn handle(self, cx: &mut Context<'_>) -> ApiVersionsResponse {
         let fields = [&self.client_software_name, &self.client_software_version];
         if cx.version >= 3 && !fields.into_iter().all(|field| is_valid_software_field(field)) {
@@ -43,7 +45,7 @@ impl Api for ApiVersionsRequest {
         ApiVersionsResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &ApiVersionsResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &ApiVersionsResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

@@ -6,19 +6,24 @@ use kafka_protocol::ResponseError;
 use lowmark_cluster::config::{
     self, ConfigError, Definition, Kind, MAX_VALUE_BYTES, Overrides, TopicConfig, list_items, shortened,
 };
-use lowmark_cluster::{AdminError, BrokerId, Cluster, Target, check_topic_name};
+use lowmark_cluster::{AdminError, BrokerId, Cluster, check_topic_name};
 
-use super::Context;
 use super::refusal::Refusal;
+use super::{Context, Key};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
 pub(super) const BROKER_LOGGER: i8 = 8;
 pub(super) const CLIENT_METRICS: i8 = 16;
+pub(super) const GROUP: i8 = 32;
 
-/// One target per resource, so that their indexes agree. Only a topic's has a name.
-pub(super) fn target(resource_type: i8, name: &str) -> Target {
-    Target::topic(if resource_type == TOPIC { name } else { "" })
+/// The ACL resource that guards these configs. The cluster guards all but those of topics and groups.
+pub(super) fn key(resource_type: i8, name: &str) -> Key<'_> {
+    match resource_type {
+        TOPIC => Key::topic(name),
+        GROUP => Key::group(name),
+        _ => Key::cluster(),
+    }
 }
 
 /// A broker answers only for itself.
@@ -61,11 +66,11 @@ pub(super) async fn alter_all(cx: &Context<'_>, all: Vec<Alteration>, validate_o
     all.iter().for_each(|alteration| *mentions.entry(alteration.resource()).or_default() += 1);
     let repeated: Vec<_> = all.iter().map(|alteration| mentions[&alteration.resource()] > 1).collect();
     let mut outcomes = Vec::new();
-    for ((alteration, repeated), target) in all.into_iter().zip(repeated).zip(&cx.call.targets) {
-        outcomes.push(match target.injected {
-            Some(error) => Err(error.into()),
-            None if repeated => Err(Refusal::invalid_request("Each resource must appear at most once.")),
-            None => alteration.run(cx, validate_only).await,
+    for (alteration, repeated) in all.into_iter().zip(repeated) {
+        outcomes.push(if repeated {
+            Err(Refusal::invalid_request("Each resource must appear at most once."))
+        } else {
+            alteration.run(cx, validate_only).await
         });
         tokio::task::coop::consume_budget().await;
     }

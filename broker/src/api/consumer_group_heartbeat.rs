@@ -4,12 +4,22 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
+use lowmark_cluster::{Named, Operation, Resource};
 use lowmark_groups::Refusal;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 impl Api for ConsumerGroupHeartbeatRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+    const NAMES: &'static [Named] = &[Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.group(&self.group_id, Operation::Read);
+        call.member(&self.member_id, self.member_epoch);
+        for topic in self.subscribed_topic_names.iter().flatten() {
+            call.call.scope.push(Resource::topic(topic.as_str(), Operation::Describe));
+        }
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> ConsumerGroupHeartbeatResponse {
         if let Err(error) = cx.check_consumer_protocol() {
@@ -31,7 +41,10 @@ impl Api for ConsumerGroupHeartbeatRequest {
         ConsumerGroupHeartbeatResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &ConsumerGroupHeartbeatResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &ConsumerGroupHeartbeatResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        if response.error_code == 0 {
+            report.member(response.member_id.as_deref().unwrap_or_default(), response.member_epoch);
+        }
     }
 }

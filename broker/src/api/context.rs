@@ -1,4 +1,4 @@
-//! One request on its way through the hooks, and what its handler may ask about it.
+//! One request on its way through the pipeline, and what its handler may ask about it.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use std::time::Duration;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
-use lowmark_cluster::{Access, BrokerId, Call, Cluster, Partition, PartitionError, Target};
+use lowmark_cluster::{Access, ApiSpec, BrokerId, Client, Partition, PartitionError, Records, Topic};
+use uuid::Uuid;
 
 use crate::connection::{Closed, Reply, Session};
 use crate::door::Door;
@@ -15,13 +16,27 @@ use crate::door::Door;
 /// A longer client id is cut, since the journal and the coordinators keep it.
 const MAX_CLIENT_ID_BYTES: usize = 255;
 
-/// The part of a request that outlives its turn on the connection. Dropping it writes the journal entry, so a request
-/// that ends without a reply is recorded too.
+/// The part of a Kafka request that outlives its turn on the connection.
 pub(crate) struct Exchange {
-    pub cluster: Cluster,
+    shared: lowmark_cluster::Exchange,
     pub version: i16,
-    pub call: Call,
+    /// The records that the reply carries, in its order.
+    pub(super) records: Vec<Records>,
     correlation_id: i32,
+}
+
+impl Deref for Exchange {
+    type Target = lowmark_cluster::Exchange;
+
+    fn deref(&self) -> &Self::Target {
+        &self.shared
+    }
+}
+
+impl DerefMut for Exchange {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.shared
+    }
 }
 
 pub(crate) struct Context<'a> {
@@ -45,16 +60,16 @@ impl DerefMut for Context<'_> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(door: &'a Arc<Door>, session: &'a mut Session, api: &'static str, header: RequestHeader) -> Self {
+    pub(super) fn new(door: &'a Arc<Door>, session: &'a mut Session, api: ApiSpec, header: RequestHeader) -> Self {
         let client_id = header.client_id.as_deref().unwrap_or_default();
         let client_id = &client_id[..client_id.floor_char_boundary(MAX_CLIENT_ID_BYTES)];
-        if *session.client_id != *client_id {
-            session.client_id = client_id.into();
+        if *session.client.id != *client_id {
+            session.client = Arc::new(Client { id: client_id.into(), ..Client::clone(&session.client) });
         }
-        let (version, client_id, broker) =
-            (header.request_api_version, session.client_id.clone(), Some(session.broker));
-        let call = Call { api, version: Some(version), client_id, broker, ..Call::default() };
-        let exchange = Exchange { cluster: door.cluster.clone(), version, call, correlation_id: header.correlation_id };
+        let version = header.request_api_version;
+        let mut shared = door.cluster.begin(api, session.client.clone());
+        shared.call.version = Some(version);
+        let exchange = Exchange { shared, version, records: Vec::new(), correlation_id: header.correlation_id };
         Self { door, session, exchange }
     }
 
@@ -70,11 +85,12 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// The partition that target `index` names, unless a rule fails it.
-    pub fn target_partition(&self, index: usize) -> Result<Arc<Partition>, PartitionError> {
-        let target = &self.call.targets[index];
-        target.admit()?;
-        self.cluster.partition(&target.topic, target.partition.unwrap_or(-1))
+    /// The topic with this id, or with this name if the id is `None`.
+    pub fn topic(&self, name: &str, id: Option<Uuid>) -> Result<Arc<Topic>, PartitionError> {
+        match id {
+            Some(id) => self.cluster.topic_by_id(id).ok_or(PartitionError::UnknownTopicId),
+            None => self.cluster.topic(name).ok_or(PartitionError::Unknown),
+        }
     }
 
     /// The host and port at which this client should look for `broker`.
@@ -92,35 +108,6 @@ impl<'a> Context<'a> {
 }
 
 impl Exchange {
-    fn obey_disconnect(&self) -> Result<(), Closed> {
-        if self.call.effects.disconnect { Err(Closed::ByRule) } else { Ok(()) }
-    }
-
-    pub(super) async fn before(&mut self, targets: Vec<Target>) -> Result<(), Closed> {
-        self.call.targets = targets;
-        self.cluster.before(&mut self.call).await;
-        self.obey_disconnect()
-    }
-
-    pub(super) async fn after(&mut self) -> Result<(), Closed> {
-        self.cluster.after(&mut self.call).await;
-        self.obey_disconnect()
-    }
-
-    pub(super) fn note_errors(&mut self, codes: impl IntoIterator<Item = i16>) {
-        let mut errors = codes.into_iter().map(ResponseError::try_from_code);
-        let mut error = None;
-        for target in &mut self.call.targets {
-            error = errors.next().unwrap_or(error);
-            target.error = error;
-        }
-        self.call.error = errors.flatten().next();
-    }
-
-    pub(super) fn throttle_ms(&self) -> i32 {
-        self.call.effects.throttle_ms.try_into().unwrap_or(i32::MAX)
-    }
-
     pub(super) fn reply<R: Encodable + HeaderVersion>(&self, response: &R) -> Result<Reply, Closed> {
         self.reply_at(self.version, response)
     }
@@ -142,10 +129,12 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
-    fn drop(&mut self) {
-        self.cluster.record(&self.call);
-    }
+/// A partition of a topic that was looked up already.
+pub(super) fn partition_of(
+    topic: &Result<Arc<Topic>, PartitionError>,
+    index: i32,
+) -> Result<Arc<Partition>, PartitionError> {
+    topic.as_ref().map_err(Clone::clone)?.partition(index).cloned().ok_or(PartitionError::Unknown)
 }
 
 pub(super) fn frame<R: Encodable + HeaderVersion>(

@@ -8,10 +8,10 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 use lowmark_cluster::config::shortened;
-use lowmark_cluster::{AdminError, Cluster, Target};
+use lowmark_cluster::{AdminError, Cluster, Named, Operation, ResourceType};
 
 use super::refusal::{Refusal, code_and_message};
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 async fn grow(cluster: &Cluster, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
     cluster.admit_client_change()?;
@@ -34,24 +34,23 @@ fn result(asked: &CreatePartitionsTopic, outcome: Result<(), Refusal>) -> Create
 
 impl Api for CreatePartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=3;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Topic];
 
-    fn targets(&self) -> Vec<Target> {
-        self.topics.iter().map(|topic| Target::topic(topic.name.as_str())).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.each(ResourceType::Topic, self.topics.iter().map(|topic| topic.name.as_str()), Operation::Alter);
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> CreatePartitionsResponse {
         let mut mentions = HashMap::<_, usize>::new();
         self.topics.iter().for_each(|topic| *mentions.entry(&topic.name).or_default() += 1);
         let (mut answered, mut results) = (HashSet::new(), Vec::new());
-        for (asked, target) in self.topics.iter().zip(&cx.call.targets) {
+        for asked in &self.topics {
             if !answered.insert(&asked.name) {
                 continue;
             }
-            let outcome = match target.injected {
-                Some(error) => Err(error.into()),
-                None if mentions[&asked.name] > 1 => Err(Refusal::invalid_request("Duplicate topic name.")),
-                None => grow(&cx.cluster, asked, self.validate_only).await,
+            let outcome = match mentions[&asked.name] {
+                1 => grow(&cx.cluster, asked, self.validate_only).await,
+                _ => Err(Refusal::invalid_request("Duplicate topic name.")),
             };
             results.push(result(asked, outcome));
             tokio::task::coop::consume_budget().await;
@@ -64,7 +63,8 @@ impl Api for CreatePartitionsRequest {
         CreatePartitionsResponse::default().with_results(results.collect())
     }
 
-    fn error_codes(response: &CreatePartitionsResponse) -> Vec<i16> {
-        response.results.iter().map(|topic| topic.error_code).collect()
+    answered_by_resource! {
+        request.topics: |topic| Key::topic(&topic.name),
+        response.results: |topic| Key::topic(&topic.name),
     }
 }

@@ -7,10 +7,10 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
-use lowmark_cluster::{Cluster, NewTopic, Target};
+use lowmark_cluster::{Cluster, Named, NewTopic, Operation, ResourceType};
 
 use super::refusal::Refusal;
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 /// As in Kafka, whose controller takes no more records in one operation.
 const MAX_TOPICS_PER_REQUEST: usize = 10_000;
@@ -70,16 +70,23 @@ async fn create(
     Ok(result)
 }
 
+/// The answer for a principal that may create the topic, but not see its configs.
+fn without_configs(created: &CreatableTopicResult, version: i16) -> CreatableTopicResult {
+    let error = if version >= 5 { ResponseError::TopicAuthorizationFailed.code() } else { 0 };
+    let result = CreatableTopicResult::default().with_error_message(None);
+    result.with_topic_id(created.topic_id).with_topic_config_error_code(error)
+}
+
 fn failed(Refusal(error, message): Refusal) -> CreatableTopicResult {
     CreatableTopicResult::default().with_error_code(error.code()).with_error_message(Some(message.into()))
 }
 
 impl Api for CreateTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=7;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Topic];
 
-    fn targets(&self) -> Vec<Target> {
-        self.topics.iter().map(|topic| Target::topic(topic.name.as_str())).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.each(ResourceType::Topic, self.topics.iter().map(|topic| topic.name.as_str()), Operation::Create);
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> CreateTopicsResponse {
@@ -89,18 +96,20 @@ impl Api for CreateTopicsRequest {
         let mut mentions = HashMap::<_, usize>::new();
         self.topics.iter().for_each(|topic| *mentions.entry(&topic.name).or_default() += 1);
         let (mut answered, mut results) = (HashSet::new(), Vec::new());
-        for (asked, target) in self.topics.iter().zip(&cx.call.targets) {
+        for asked in &self.topics {
             if !answered.insert(&asked.name) {
                 continue;
             }
-            let result = match target.injected {
-                Some(error) => Err(Refusal(error, error.to_string())),
-                None if mentions[&asked.name] > 1 => {
-                    Err(Refusal(ResponseError::InvalidRequest, "Duplicate topic name.".into()))
-                }
-                None => create(&cx.cluster, asked, self.validate_only).await,
+            let result = match mentions[&asked.name] {
+                1 => create(&cx.cluster, asked, self.validate_only).await,
+                _ => Err(Refusal::invalid_request("Duplicate topic name.")),
             };
-            results.push(result.unwrap_or_else(failed).with_name(asked.name.clone()));
+            let result = match result {
+                Ok(created) if cx.allows(Operation::DescribeConfigs, ResourceType::Topic, &asked.name) => created,
+                Ok(created) => without_configs(&created, cx.version),
+                Err(refusal) => failed(refusal),
+            };
+            results.push(result.with_name(asked.name.clone()));
             tokio::task::coop::consume_budget().await;
         }
         CreateTopicsResponse::default().with_topics(results)
@@ -112,7 +121,8 @@ impl Api for CreateTopicsRequest {
         CreateTopicsResponse::default().with_topics(topics.collect())
     }
 
-    fn error_codes(response: &CreateTopicsResponse) -> Vec<i16> {
-        response.topics.iter().map(|topic| topic.error_code).collect()
+    answered_by_resource! {
+        request.topics: |topic| Key::topic(&topic.name),
+        response.topics: |topic| Key::topic(&topic.name),
     }
 }

@@ -6,8 +6,9 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::{DeleteGroupsRequest, DeleteGroupsResponse};
+use lowmark_cluster::{Named, Operation, ResourceType};
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Key, answered_by_resource, error_code};
 
 fn respond(
     request: &DeleteGroupsRequest,
@@ -23,6 +24,11 @@ fn respond(
 
 impl Api for DeleteGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const NAMES: &'static [Named] = &[Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.each(ResourceType::Group, self.groups_names.iter().map(|id| id.as_str()), Operation::Delete);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> DeleteGroupsResponse {
         let outcome = cx.coordinate(|groups, _| respond(&self, |id| groups.delete_group(id))).await;
@@ -33,7 +39,8 @@ impl Api for DeleteGroupsRequest {
         respond(&self, |_| Err(error))
     }
 
-    fn error_codes(response: &DeleteGroupsResponse) -> Vec<i16> {
-        response.results.iter().map(|result| result.error_code).collect()
+    answered_by_resource! {
+        request.groups_names: |id| Key::group(id),
+        response.results: |result| Key::group(&result.group_id),
     }
 }

@@ -6,16 +6,16 @@ use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_records_response::{DeleteRecordsPartitionResult, DeleteRecordsTopicResult};
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
-use lowmark_cluster::{PartitionError, Target};
+use lowmark_cluster::{Named, Operation, PartitionError};
 use lowmark_records::KafkaOffset;
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, answered_by_partition, error_code};
 
 /// Stands for the high watermark.
 const EVERYTHING: i64 = -1;
 
-async fn delete(cx: &Context<'_>, index: usize, offset: i64) -> Result<KafkaOffset, PartitionError> {
-    let partition = cx.target_partition(index)?;
+async fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<KafkaOffset, PartitionError> {
+    let partition = cx.cluster.partition(topic, index)?;
     partition.admit_client_write()?;
     partition.delete_records((offset != EVERYTHING).then_some(KafkaOffset(offset)), cx.access(-1), false).await
 }
@@ -38,17 +38,21 @@ fn respond(
 
 impl Api for DeleteRecordsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Partition];
 
-    fn targets(&self) -> Vec<Target> {
-        let named = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
-        super::partition_targets(named, |asked| (asked.partition_index, Some(asked.offset)))
+    fn declare(&self, call: &mut Declaration<'_>) {
+        let topics = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
+        call.partitions(topics, Operation::Delete, |asked| (asked.partition_index, Some(asked.offset)));
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DeleteRecordsResponse {
-        let offsets: Vec<_> =
-            self.topics.iter().flat_map(|topic| &topic.partitions).map(|asked| asked.offset).collect();
-        let results = join_all(offsets.into_iter().enumerate().map(|(index, offset)| delete(cx, index, offset))).await;
+        let mut deletions = Vec::new();
+        for topic in &self.topics {
+            for asked in &topic.partitions {
+                deletions.push(delete(cx, &topic.name, asked.partition_index, asked.offset));
+            }
+        }
+        let results = join_all(deletions).await;
         respond(self, results.into_iter().map(|result| result.map_err(|error| error.code())))
     }
 
@@ -56,7 +60,8 @@ impl Api for DeleteRecordsRequest {
         respond(self, std::iter::repeat(Err(error)))
     }
 
-    fn error_codes(response: &DeleteRecordsResponse) -> Vec<i16> {
-        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    answered_by_partition! {
+        request.topics[name].partitions[partition_index],
+        response.topics[name].partitions[partition_index],
     }
 }

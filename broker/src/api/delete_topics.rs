@@ -6,24 +6,28 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
-use lowmark_cluster::{Cluster, Target};
+use lowmark_cluster::{Cluster, Named, Operation};
 use uuid::Uuid;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Key, Parts, Report};
 
-type Named = (Option<TopicName>, Uuid);
+type NameOrId = (Option<TopicName>, Uuid);
 
-fn named(request: &DeleteTopicsRequest) -> Vec<Named> {
+fn named(request: &DeleteTopicsRequest) -> Vec<NameOrId> {
     let by_name = request.topic_names.iter().map(|name| (Some(name.clone()), Uuid::nil()));
     by_name.chain(request.topics.iter().map(|topic| (topic.name.clone(), topic.topic_id))).collect()
 }
 
-fn failed((name, id): Named, error: ResponseError, message: String) -> DeletableTopicResult {
+fn key(name: &Option<TopicName>, id: Uuid) -> Key<'_> {
+    Key::topic(name.as_ref().map_or("", |name| name.as_str())).or_id(id)
+}
+
+fn failed((name, id): NameOrId, error: ResponseError, message: String) -> DeletableTopicResult {
     let result = DeletableTopicResult::default().with_name(name).with_topic_id(id);
     result.with_error_code(error.code()).with_error_message(Some(message.into()))
 }
 
-async fn delete(cluster: &Cluster, asked: &Named) -> Result<DeletableTopicResult, (ResponseError, String)> {
+async fn delete(cluster: &Cluster, asked: &NameOrId) -> Result<DeletableTopicResult, (ResponseError, String)> {
     let invalid = |cause: &str| (ResponseError::InvalidRequest, cause.to_owned());
     let unknown = |error: ResponseError| (error, "This server does not host this topic.".to_owned());
     let topic = match (&asked.0, asked.1.is_nil()) {
@@ -44,9 +48,12 @@ async fn delete(cluster: &Cluster, asked: &Named) -> Result<DeletableTopicResult
 
 impl Api for DeleteTopicsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=6;
+    const NAMES: &'static [Named] = &[Named::Topic];
 
-    fn targets(&self) -> Vec<Target> {
-        named(self).iter().map(|(name, _)| Target::topic(name.as_ref().map_or("", |name| name.as_str()))).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        for (name, id) in named(self) {
+            call.add(call.topic(&name.unwrap_or_default(), id, Operation::Delete));
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DeleteTopicsResponse {
@@ -78,7 +85,21 @@ impl Api for DeleteTopicsRequest {
         DeleteTopicsResponse::default().with_responses(results.collect())
     }
 
-    fn error_codes(response: &DeleteTopicsResponse) -> Vec<i16> {
-        response.responses.iter().map(|topic| topic.error_code).collect()
+    fn report(response: &DeleteTopicsResponse, report: &mut Report<'_>) {
+        for topic in &response.responses {
+            report.resource(key(&topic.name, topic.topic_id), topic.error_code);
+        }
+    }
+
+    fn split(&mut self, mut keep: impl FnMut(Key<'_>) -> bool) -> bool {
+        self.topic_names.retain(|name| keep(Key::topic(name)));
+        self.topics.retain(|topic| keep(key(&topic.name, topic.topic_id)));
+        true
+    }
+
+    fn merge(response: &mut DeleteTopicsResponse, refused: DeleteTopicsResponse, parts: &mut Parts<'_>) {
+        parts.merge(&mut response.responses, refused.responses, |parts, topic| {
+            parts.first_position(key(&topic.name, topic.topic_id))
+        });
     }
 }

@@ -5,9 +5,10 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_client_quotas_request::ComponentData;
 use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotasResponse};
+use lowmark_cluster::Operation;
 
 use super::refusal::Refusal;
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 const MATCH_EXACT: i8 = 0;
 const MATCH_DEFAULT: i8 = 1;
@@ -41,6 +42,10 @@ fn failed(Refusal(error, message): Refusal) -> DescribeClientQuotasResponse {
 impl Api for DescribeClientQuotasRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
 
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::DescribeConfigs);
+    }
+
     async fn handle(self, _: &mut Context<'_>) -> DescribeClientQuotasResponse {
         check_filter(&self.components).map_or_else(failed, |()| DescribeClientQuotasResponse::default())
     }
@@ -49,7 +54,7 @@ impl Api for DescribeClientQuotasRequest {
         failed(error.into())
     }
 
-    fn error_codes(response: &DescribeClientQuotasResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &DescribeClientQuotasResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

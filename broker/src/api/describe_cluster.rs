@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
+use lowmark_cluster::{CLUSTER_NAME, Operation, ResourceType};
 
-use super::metadata::CLUSTER_OPERATIONS;
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 const BROKER_ENDPOINTS: i8 = 1;
 const CONTROLLER_ENDPOINTS: i8 = 2;
@@ -16,8 +16,19 @@ fn failed(error: ResponseError, message: String) -> DescribeClusterResponse {
     DescribeClusterResponse::default().with_error_code(error.code()).with_error_message(Some(message.into()))
 }
 
+/// A principal that may not describe the cluster is told of no operation on it.
+pub(super) fn cluster_operations(cx: &Context<'_>) -> i32 {
+    if cx.allows(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME) {
+        cx.authorized_operations(ResourceType::Cluster, CLUSTER_NAME)
+    } else {
+        0
+    }
+}
+
 impl Api for DescribeClusterRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeClusterResponse {
         match self.endpoint_type {
@@ -46,7 +57,7 @@ impl Api for DescribeClusterRequest {
             .with_controller_id(membership.controller().unwrap_or(-1).into())
             .with_brokers(brokers.collect());
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = cluster_operations(cx);
         }
         response
     }
@@ -55,7 +66,7 @@ impl Api for DescribeClusterRequest {
         failed(error, error.to_string())
     }
 
-    fn error_codes(response: &DescribeClusterResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &DescribeClusterResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

@@ -11,13 +11,13 @@ use kafka_protocol::messages::describe_configs_response::{
 };
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use lowmark_cluster::config::{BrokerConfig, Described, Synonym, source};
-use lowmark_cluster::{Target, check_topic_name};
+use lowmark_cluster::{Named, Operation, check_topic_name};
 use lowmark_proto::guard::{WireError, decode_request};
 
 use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, TOPIC, own_broker_id};
 use super::describe_log_dirs::log_dir;
 use super::refusal::Refusal;
-use super::{Api, Context, Exchange, describe_configs_v0};
+use super::{Api, Context, Declaration, Exchange, answered_by_resource, describe_configs_v0};
 use crate::connection::{Closed, Reply};
 
 /// One request may describe every topic once, and this many resources more. Without a limit, a small request that
@@ -112,10 +112,14 @@ fn result(
 
 impl Api for DescribeConfigsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Topic, Named::Group];
 
-    fn targets(&self) -> Vec<Target> {
-        self.resources.iter().map(|asked| config_resource::target(asked.resource_type, &asked.resource_name)).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        for asked in &self.resources {
+            call.add(
+                config_resource::key(asked.resource_type, &asked.resource_name).resource(Operation::DescribeConfigs),
+            );
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeConfigsResponse {
@@ -126,15 +130,15 @@ impl Api for DescribeConfigsRequest {
         let broker = cx.cluster.config();
         let (mut described_topics, mut extra) = (HashSet::new(), 0);
         let mut results = Vec::new();
-        for (asked, target) in self.resources.iter().zip(&cx.call.targets) {
+        for asked in &self.resources {
             let is_new_topic = asked.resource_type == TOPIC && described_topics.insert(&asked.resource_name);
             extra += usize::from(!is_new_topic);
-            let outcome = match target.injected {
-                Some(error) => Err(error.into()),
-                None if !is_new_topic && extra > MAX_EXTRA_RESOURCES => Err(Refusal::invalid_request(format!(
-                    "One request may describe each topic once, and {MAX_EXTRA_RESOURCES} resources more."
-                ))),
-                None => describe(cx, &broker, asked),
+            let outcome = if !is_new_topic && extra > MAX_EXTRA_RESOURCES {
+                let cause =
+                    format!("One request may describe each topic once, and {MAX_EXTRA_RESOURCES} resources more.");
+                Err(Refusal::invalid_request(cause))
+            } else {
+                describe(cx, &broker, asked)
             };
             results.push(result(asked, outcome, self.include_synonyms));
             tokio::task::coop::consume_budget().await;
@@ -147,8 +151,9 @@ impl Api for DescribeConfigsRequest {
         DescribeConfigsResponse::default().with_results(results.collect())
     }
 
-    fn error_codes(response: &DescribeConfigsResponse) -> Vec<i16> {
-        response.results.iter().map(|resource| resource.error_code).collect()
+    answered_by_resource! {
+        request.resources: |asked| config_resource::key(asked.resource_type, &asked.resource_name),
+        response.results: |answer| config_resource::key(answer.resource_type, &answer.resource_name),
     }
 
     fn read_request(mut body: Bytes, version: i16) -> Result<Self, WireError> {

@@ -6,10 +6,11 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_groups_response::DescribedGroup;
 use kafka_protocol::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 use kafka_protocol::protocol::Encodable;
+use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::Refusal;
 
-use super::group_context::{GROUP_OPERATIONS, collect_reply};
-use super::{Api, Context};
+use super::group_context::collect_reply;
+use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn dead(group_id: &GroupId, refusal: Refusal, version: i16) -> DescribedGroup {
     let group = DescribedGroup::default().with_group_id(group_id.clone()).with_group_state("Dead".into());
@@ -21,6 +22,11 @@ fn dead(group_id: &GroupId, refusal: Refusal, version: i16) -> DescribedGroup {
 
 impl Api for DescribeGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
+    const NAMES: &'static [Named] = &[Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.each(ResourceType::Group, self.groups.iter().map(|id| id.as_str()), Operation::Describe);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeGroupsResponse {
         let describe = cx.coordinate(|groups, _| {
@@ -28,7 +34,7 @@ impl Api for DescribeGroupsRequest {
                 let mut group =
                     groups.describe_classic_group(id).unwrap_or_else(|refusal| dead(id, refusal, cx.version));
                 if self.include_authorized_operations && group.error_code == 0 {
-                    group.authorized_operations = GROUP_OPERATIONS;
+                    group.authorized_operations = cx.authorized_operations(ResourceType::Group, id);
                 }
                 group
             });
@@ -45,7 +51,8 @@ impl Api for DescribeGroupsRequest {
         DescribeGroupsResponse::default().with_groups(self.groups.into_iter().map(refused).collect())
     }
 
-    fn error_codes(response: &DescribeGroupsResponse) -> Vec<i16> {
-        response.groups.iter().map(|group| group.error_code).collect()
+    answered_by_resource! {
+        request.groups: |id| Key::group(id),
+        response.groups: |group| Key::group(&group.group_id),
     }
 }

@@ -8,9 +8,9 @@ use kafka_protocol::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
 use kafka_protocol::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse, TopicName};
-use lowmark_cluster::{Cluster, Partition};
+use lowmark_cluster::{Cluster, Operation, Partition};
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 /// The data folder's absolute path.
 pub(super) fn log_dir(cluster: &Cluster) -> String {
@@ -25,6 +25,10 @@ fn describe(partition: &Partition) -> DescribeLogDirsPartition {
 
 impl Api for DescribeLogDirsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=4;
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::Describe);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeLogDirsResponse {
         let wanted: Option<HashSet<_>> = self.topics.as_ref().map(|topics| {
@@ -64,7 +68,7 @@ impl Api for DescribeLogDirsRequest {
         }
     }
 
-    fn error_codes(response: &DescribeLogDirsResponse) -> Vec<i16> {
-        vec![response.results.first().map_or(response.error_code, |folder| folder.error_code)]
+    fn report(response: &DescribeLogDirsResponse, report: &mut Report<'_>) {
+        report.error(response.results.first().map_or(response.error_code, |folder| folder.error_code));
     }
 }

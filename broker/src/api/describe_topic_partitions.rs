@@ -9,10 +9,9 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
     DescribeTopicPartitionsResponseTopic as TopicResult,
 };
 use kafka_protocol::messages::{BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
-use lowmark_cluster::{Membership, Partition, Target, check_topic_name, is_internal_topic};
+use lowmark_cluster::{Membership, Named, Operation, Partition, ResourceType, check_topic_name, is_internal_topic};
 
-use super::metadata::TOPIC_OPERATIONS;
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn describe(partition: &Partition, membership: &Membership) -> PartitionResult {
     let leader = partition.leader();
@@ -49,7 +48,7 @@ fn page<'a>(
         let result = TopicResult::default()
             .with_name(Some(topic_name(name)))
             .with_is_internal(is_internal_topic(name))
-            .with_topic_authorized_operations(TOPIC_OPERATIONS);
+            .with_topic_authorized_operations(cx.authorized_operations(ResourceType::Topic, name));
         let Some(topic) = cx.cluster.topic(name) else {
             let error =
                 check_topic_name(name).map_or_else(|error| error.code(), |()| ResponseError::UnknownTopicOrPartition);
@@ -69,26 +68,29 @@ fn page<'a>(
 
 impl Api for DescribeTopicPartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+    const NAMES: &'static [Named] = &[Named::Topic];
 
-    fn targets(&self) -> Vec<Target> {
-        self.topics.iter().map(|topic| Target::topic(topic.name.as_str())).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.each(ResourceType::Topic, self.topics.iter().map(|topic| topic.name.as_str()), Operation::Describe);
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeTopicPartitionsResponse {
         let named: BTreeSet<_> = self.topics.iter().map(|topic| topic.name.as_str()).collect();
+        let wants_all = cx.call.resources.is_empty();
+        let was_named = |name: &str| cx.call.resources.iter().any(|resource| *resource.name == *name);
         let start = match &self.cursor {
             None => ("", 0),
-            Some(cursor)
-                if cursor.partition_index >= 0 && (named.is_empty() || named.contains(cursor.topic_name.as_str())) =>
-            {
+            Some(cursor) if cursor.partition_index >= 0 && (wants_all || was_named(&cursor.topic_name)) => {
                 (cursor.topic_name.as_str(), cursor.partition_index as usize)
             }
             Some(_) => return self.refuse(cx.version, ResponseError::InvalidRequest),
         };
         let limit = cx.cluster.config().int("max.request.partition.size.limit");
         let room = i64::from(self.response_partition_limit).clamp(1, limit) as usize;
-        if named.is_empty() {
-            page(cx, cx.cluster.topics().iter().map(|topic| &*topic.name), start, room)
+        if wants_all {
+            let topics = cx.cluster.topics();
+            let names = topics.iter().map(|topic| &*topic.name);
+            page(cx, names.filter(|name| cx.allows(Operation::Describe, ResourceType::Topic, name)), start, room)
         } else {
             page(cx, named.into_iter(), start, room)
         }
@@ -100,7 +102,8 @@ impl Api for DescribeTopicPartitionsRequest {
         DescribeTopicPartitionsResponse::default().with_topics(topics.collect())
     }
 
-    fn error_codes(response: &DescribeTopicPartitionsResponse) -> Vec<i16> {
-        response.topics.iter().map(|topic| topic.error_code).collect()
+    answered_by_resource! {
+        request.topics: |topic| Key::topic(&topic.name),
+        response.topics: |topic| Key::topic(topic.name.as_ref().map_or("", |name| name.as_str())),
     }
 }

@@ -6,8 +6,9 @@ use indexmap::IndexSet;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse, TopicName};
+use lowmark_cluster::{Named, Operation, ResourceType};
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Key, answered_by_resource};
 use crate::transaction::Transaction;
 
 fn describe(transaction: Transaction) -> TransactionState {
@@ -36,13 +37,24 @@ fn respond(
 
 impl Api for DescribeTransactionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+    const NAMES: &'static [Named] = &[Named::TransactionalId];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.each(
+            ResourceType::TransactionalId,
+            self.transactional_ids.iter().map(|id| id.as_str()),
+            Operation::Describe,
+        );
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeTransactionsResponse {
         let transactions = cx.check_coordinator().and(cx.door.existing_transactions().await);
         respond(self, |id| {
             let missing =
                 if id.is_empty() { ResponseError::InvalidRequest } else { ResponseError::TransactionalIdNotFound };
-            transactions.clone()?.and_then(|transactions| transactions.get(id)).ok_or(missing)
+            let mut transaction = transactions.clone()?.and_then(|transactions| transactions.get(id)).ok_or(missing)?;
+            transaction.partitions.retain(|topic, _| cx.allows(Operation::Describe, ResourceType::Topic, topic));
+            Ok(transaction)
         })
     }
 
@@ -50,7 +62,8 @@ impl Api for DescribeTransactionsRequest {
         respond(self, |_| Err(error))
     }
 
-    fn error_codes(response: &DescribeTransactionsResponse) -> Vec<i16> {
-        response.transaction_states.iter().map(|state| state.error_code).collect()
+    answered_by_resource! {
+        request.transactional_ids: |id| Key::transactional_id(id),
+        response.transaction_states: |state| Key::transactional_id(&state.transactional_id),
     }
 }

@@ -7,10 +7,10 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::elect_leaders_request::TopicPartitions;
 use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
-use lowmark_cluster::{AdminError, Cluster, Target, Topic};
+use lowmark_cluster::{AdminError, Cluster, Named, Operation, Topic};
 
 use super::refusal::{Refusal, code_and_message};
-use super::{Api, Context, partition_targets};
+use super::{Api, Context, Declaration, Key, Report};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -43,10 +43,12 @@ fn all_of(topic: &Topic) -> TopicPartitions {
 
 impl Api for ElectLeadersRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+    const NAMES: &'static [Named] = &[Named::Partition];
 
-    fn targets(&self) -> Vec<Target> {
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::Alter);
         let topics = self.topic_partitions.iter().flatten().map(|asked| (&asked.topic, &asked.partitions));
-        partition_targets(topics, |&index| (index, None))
+        call.partitions(topics, None, |&index| (index, None));
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> ElectLeadersResponse {
@@ -81,8 +83,12 @@ impl Api for ElectLeadersRequest {
         ElectLeadersResponse::default().with_error_code(top_level).with_replica_election_results(topics.collect())
     }
 
-    fn error_codes(response: &ElectLeadersResponse) -> Vec<i16> {
-        let partitions = response.replica_election_results.iter().flat_map(|topic| &topic.partition_result);
-        partitions.map(|partition| partition.error_code).chain([response.error_code]).collect()
+    fn report(response: &ElectLeadersResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        for topic in &response.replica_election_results {
+            for result in &topic.partition_result {
+                report.resource(Key::topic(&topic.topic).partition(result.partition_id), result.error_code);
+            }
+        }
     }
 }

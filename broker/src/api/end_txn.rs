@@ -4,13 +4,21 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
+use lowmark_cluster::{Named, Operation};
 use lowmark_records::{Outcome, Producer};
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Report, error_code};
 use crate::transaction::fencing_error;
 
 impl Api for EndTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const NAMES: &'static [Named] = &[Named::TransactionalId];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.transactional_id(&self.transactional_id, Operation::Write);
+        call.producer(self.producer_id, self.producer_epoch);
+        call.call.details.committed = Some(self.committed);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> EndTxnResponse {
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
@@ -27,7 +35,7 @@ impl Api for EndTxnRequest {
         EndTxnResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &EndTxnResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &EndTxnResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

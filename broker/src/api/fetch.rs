@@ -13,16 +13,14 @@ use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
-use lowmark_cluster::{Isolation, PartitionError, PollLimits, Records, Served, Target, Want};
+use lowmark_cluster::{Isolation, Named, Operation, PartitionError, PollLimits, Records, Served, Want};
 use lowmark_records::KafkaOffset;
 use uuid::Uuid;
 
-use super::context::set_frame_size;
-use super::topic_ref::TopicRef;
-use super::{Context, decode};
+use super::context::{partition_of, set_frame_size};
+use super::{Api, Context, Declaration, Exchange, Key, Parts, Report};
 use crate::connection::{Closed, Reply};
 
-pub(super) const VERSIONS: RangeInclusive<i16> = 4..=18;
 const FLEXIBLE_FROM: i16 = 12;
 const TOPIC_IDS_FROM: i16 = 13;
 
@@ -34,9 +32,13 @@ pub(super) fn isolation(level: i8) -> Isolation {
     if level == 1 { Isolation::Committed } else { Isolation::Uncommitted }
 }
 
+fn refused(error: ResponseError, version: i16) -> PartitionData {
+    let data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(None);
+    data.with_error_code(super::storage_error_for(error, version >= 6).code())
+}
+
 fn failed(error: &PartitionError, version: i16, real_bounds: bool) -> PartitionData {
-    let mut data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(None);
-    data.error_code = super::storage_error_for(error.code(), version >= 6).code();
+    let mut data = refused(error.code(), version);
     if let Some(leader) = error.leader_hint().filter(|_| version >= FLEXIBLE_FROM) {
         let broker = leader.broker.unwrap_or(-1).into();
         data.current_leader = LeaderIdAndEpoch::default().with_leader_id(broker).with_leader_epoch(leader.epoch);
@@ -50,17 +52,16 @@ fn failed(error: &PartitionError, version: i16, real_bounds: bool) -> PartitionD
     }
 }
 
-fn served(served: &Served, isolation: Isolation) -> PartitionData {
+fn fill_in(data: &mut PartitionData, served: &Served, isolation: Option<Isolation>) {
     let aborted = served.aborted.iter().map(|aborted| {
         AbortedTransaction::default()
             .with_producer_id(aborted.producer_id.into())
             .with_first_offset(aborted.first_offset.0)
     });
-    let mut data = PartitionData::default()
-        .with_high_watermark(served.bounds.high_watermark.0)
-        .with_last_stable_offset(served.bounds.last_stable.0)
-        .with_log_start_offset(served.bounds.start.0)
-        .with_aborted_transactions((isolation == Isolation::Committed).then(|| aborted.collect()));
+    data.high_watermark = served.bounds.high_watermark.0;
+    data.last_stable_offset = served.bounds.last_stable.0;
+    data.log_start_offset = served.bounds.start.0;
+    data.aborted_transactions = (isolation == Some(Isolation::Committed)).then(|| aborted.collect());
     if let Some(diverged) = served.diverged {
         data.diverging_epoch =
             EpochEndOffset::default().with_epoch(diverged.epoch).with_end_offset(diverged.end_offset.0);
@@ -68,11 +69,10 @@ fn served(served: &Served, isolation: Isolation) -> PartitionData {
     if served.records.size_bytes() > 0 {
         data.records = Some(Bytes::from_static(&*PLACEHOLDER));
     }
-    data
 }
 
 /// Puts each of `records`, with its real length, where the encoded reply has a placeholder.
-fn splice(reply: Reply, records: Vec<Records>, flexible: bool) -> Result<Reply, Closed> {
+fn splice(reply: Reply, records: &[Records], flexible: bool) -> Result<Reply, Closed> {
     let mut spliced = Reply { bytes: Vec::with_capacity(reply.bytes.len()), records: Vec::new(), ..reply };
     let (mut rest, mut record_bytes) = (&reply.bytes[..], 0);
     for records in records {
@@ -90,7 +90,7 @@ fn splice(reply: Reply, records: Vec<Records>, flexible: bool) -> Result<Reply, 
             spliced.bytes.extend_from_slice(&rest[..at - 4]);
             spliced.bytes.extend((size as u32).to_be_bytes());
         }
-        spliced.records.push((spliced.bytes.len(), records));
+        spliced.records.push((spliced.bytes.len(), records.clone()));
         record_bytes += size;
         rest = &rest[at + PLACEHOLDER.len()..];
     }
@@ -99,88 +99,172 @@ fn splice(reply: Reply, records: Vec<Records>, flexible: bool) -> Result<Reply, 
     Ok(spliced)
 }
 
-/// An error for the request as a whole. Kafka has only these at the top level.
-fn session_error(request: &FetchRequest, injected: Option<ResponseError>, version: i16) -> Option<ResponseError> {
+/// Kafka has only these errors at the top level.
+fn concerns_session(error: ResponseError) -> bool {
     use ResponseError::{FetchSessionIdNotFound, FetchSessionTopicIdError, InvalidFetchSessionEpoch};
-    match injected {
-        Some(FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError) if version >= 7 => injected,
-        _ => (!matches!(request.session_epoch, -1 | 0)).then_some(FetchSessionIdNotFound),
-    }
+    matches!(error, FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError)
 }
 
-async fn read(cx: &Context<'_>, request: &FetchRequest, topics: &[TopicRef]) -> Vec<Result<Served, PartitionError>> {
-    let asked =
-        request.topics.iter().zip(topics).flat_map(|(asked, topic)| asked.partitions.iter().map(move |p| (topic, p)));
-    let wants = asked.enumerate().map(|(index, (topic, asked))| Want {
-        partition: topic.partition(&cx.call, index),
-        offset: KafkaOffset(asked.fetch_offset),
-        max_bytes: asked.partition_max_bytes.max(0) as usize,
-        access: cx.access(asked.current_leader_epoch),
-        last_fetched_epoch: (asked.last_fetched_epoch != -1).then_some(asked.last_fetched_epoch),
-    });
+async fn read(cx: &Context<'_>, request: &FetchRequest) -> Vec<Result<Served, PartitionError>> {
+    let mut wants = Vec::with_capacity(cx.call.resources.len());
+    for asked in &request.topics {
+        let topic = cx.topic(&asked.topic, (cx.version >= TOPIC_IDS_FROM).then_some(asked.topic_id));
+        wants.extend(asked.partitions.iter().map(|asked| Want {
+            partition: partition_of(&topic, asked.partition),
+            offset: KafkaOffset(asked.fetch_offset),
+            max_bytes: asked.partition_max_bytes.max(0) as usize,
+            access: cx.access(asked.current_leader_epoch),
+            last_fetched_epoch: (asked.last_fetched_epoch != -1).then_some(asked.last_fetched_epoch),
+        }));
+    }
     let max_bytes = (request.max_bytes.max(0) as usize).min(cx.cluster.config().max_fetch_bytes);
+    // An error on any partition ends the wait, also on one that was taken out of the request.
+    let max_wait_ms = if wants.len() < cx.call.resources.len() { 0 } else { request.max_wait_ms.max(0) };
     let limits = PollLimits {
         min_bytes: (request.min_bytes.max(0) as usize).min(max_bytes),
         max_bytes,
-        max_wait: Duration::from_millis(request.max_wait_ms.max(0) as u64),
+        max_wait: Duration::from_millis(max_wait_ms as u64),
         isolation: isolation(request.isolation_level),
     };
-    cx.cluster.poll(&wants.collect::<Vec<_>>(), limits, &cx.call).await
+    cx.cluster.poll(&wants, limits, &cx.call).await
 }
 
-pub(super) async fn serve(mut cx: Context<'_>, body: Bytes) -> Result<Reply, Closed> {
-    let request: FetchRequest = decode(&cx, body)?;
-    let (version, by_id) = (cx.version, cx.version >= TOPIC_IDS_FROM);
-    let find = |name, id| TopicRef::find(&cx.door.cluster, name, by_id.then_some(id));
-    let topics: Vec<_> = request.topics.iter().map(|topic| find(&topic.topic, topic.topic_id)).collect();
-    let targets = request.topics.iter().zip(&topics).flat_map(|(asked, topic)| {
-        asked
-            .partitions
-            .iter()
-            .map(|asked| Target::partition(topic.name.clone(), asked.partition, Some(asked.fetch_offset)))
+fn respond(request: FetchRequest, mut answers: impl Iterator<Item = PartitionData>) -> FetchResponse {
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut answers);
+        let partitions = partitions.map(|(asked, answer)| answer.with_partition_index(asked.partition));
+        FetchableTopicResponse::default()
+            .with_partitions(partitions.collect())
+            .with_topic(topic.topic)
+            .with_topic_id(topic.topic_id)
     });
-    cx.before(targets.collect()).await?;
-    if let Some(error) = session_error(&request, cx.call.injected(), version) {
-        cx.note_errors([error.code()]);
-        cx.after().await?;
-        return cx
-            .reply(&FetchResponse::default().with_error_code(error.code()).with_throttle_time_ms(cx.throttle_ms()));
+    FetchResponse::default().with_responses(topics.collect())
+}
+
+fn key(topic: &FetchableTopicResponse) -> Key<'_> {
+    Key::topic(&topic.topic).or_id(topic.topic_id)
+}
+
+impl Api for FetchRequest {
+    const VERSIONS: RangeInclusive<i16> = 4..=18;
+    const NAMES: &'static [Named] = &[Named::Partition, Named::Records];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.call.details.isolation = Some(isolation(self.isolation_level));
+        for asked in &self.topics {
+            let topic = call.topic(&asked.topic, asked.topic_id, Operation::Read);
+            for asked in &asked.partitions {
+                call.add(topic.partition(asked.partition, Some(asked.fetch_offset)));
+            }
+        }
     }
 
-    let results = read(&cx, &request, &topics).await;
-    let mut errors = Vec::with_capacity(results.len());
-    for (target, result) in cx.call.targets.iter_mut().zip(results) {
-        target.error = result.as_ref().err().map(PartitionError::code);
-        errors.push(result.map(|found| target.served = Some(found)).err());
+    /// What was read stays in the call, where rules may change it, until [`Self::finish`].
+    async fn handle(self, cx: &mut Context<'_>) -> FetchResponse {
+        let version = cx.version;
+        if !matches!(self.session_epoch, -1 | 0) {
+            return self.refuse(version, ResponseError::FetchSessionIdNotFound);
+        }
+        let results = read(cx, &self).await;
+        let real_bounds = cx.cluster.config().real_error_bounds;
+        let mut new_leaders = BTreeSet::new();
+        let mut answers = Vec::with_capacity(results.len());
+        for (resource, result) in cx.call.allowed().zip(results) {
+            match result {
+                Ok(served) => {
+                    resource.served = Some(served);
+                    answers.push(PartitionData::default());
+                }
+                Err(error) => {
+                    new_leaders.extend(error.leader_hint().and_then(|leader| leader.broker));
+                    answers.push(failed(&error, version, real_bounds));
+                }
+            }
+        }
+        let mut response = respond(self, answers.into_iter());
+        if version >= 16 {
+            response.node_endpoints.extend(new_leaders.into_iter().map(|broker| {
+                let (host, port) = cx.endpoint(broker);
+                NodeEndpoint::default().with_node_id(broker.into()).with_host(host).with_port(port)
+            }));
+        }
+        response
     }
-    cx.after().await?;
 
-    let (isolation, real_bounds) = (isolation(request.isolation_level), cx.cluster.config().real_error_bounds);
-    let mut response = FetchResponse::default().with_throttle_time_ms(cx.throttle_ms());
-    let (mut records, mut new_leaders) = (Vec::new(), BTreeSet::new());
-    let mut outcomes = cx.call.targets.iter().zip(errors);
-    for asked in request.topics {
-        let partitions = outcomes.by_ref().take(asked.partitions.len()).map(|(target, error)| {
-            let data = match (&target.served, error) {
-                (Some(found), _) => {
-                    records.extend((found.records.size_bytes() > 0).then(|| found.records.clone()));
-                    served(found, isolation)
-                }
-                (None, error) => {
-                    let error = error.unwrap_or(PartitionError::Unknown);
-                    new_leaders.extend(error.leader_hint().and_then(|leader| leader.broker).filter(|_| version >= 16));
-                    failed(&error, version, real_bounds)
-                }
-            };
-            data.with_partition_index(target.partition.unwrap_or(-1))
+    fn refuse(self, version: i16, error: ResponseError) -> FetchResponse {
+        if version >= 7 && concerns_session(error) {
+            return FetchResponse::default().with_error_code(error.code());
+        }
+        respond(self, std::iter::repeat(refused(error, version)))
+    }
+
+    fn report(response: &FetchResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        for topic in &response.responses {
+            for data in &topic.partitions {
+                report.resource(key(topic).partition(data.partition_index), data.error_code);
+            }
+        }
+    }
+
+    fn split(&mut self, mut keep: impl FnMut(Key<'_>) -> bool) -> bool {
+        self.topics.retain_mut(|topic| {
+            let key = Key::topic(&topic.topic).or_id(topic.topic_id);
+            topic.partitions.retain(|asked| keep(key.partition(asked.partition)));
+            !topic.partitions.is_empty()
         });
-        let answer = FetchableTopicResponse::default().with_partitions(partitions.collect());
-        response.responses.push(answer.with_topic(asked.topic).with_topic_id(asked.topic_id));
+        true
     }
-    response.node_endpoints.extend(new_leaders.into_iter().map(|broker| {
-        let (host, port) = cx.endpoint(broker);
-        NodeEndpoint::default().with_node_id(broker.into()).with_host(host).with_port(port)
-    }));
-    let reply = cx.reply(&response)?;
-    if records.is_empty() { Ok(reply) } else { splice(reply, records, version >= FLEXIBLE_FROM) }
+
+    fn merge(response: &mut FetchResponse, refused: FetchResponse, parts: &mut Parts<'_>) {
+        if refused.error_code != 0 {
+            *response = refused;
+        } else if response.error_code == 0 {
+            parts.merge_topics(
+                &mut response.responses,
+                refused.responses,
+                None,
+                key,
+                |topic| &mut topic.partitions,
+                |data| data.partition_index,
+            );
+        }
+    }
+
+    fn finish(response: &mut FetchResponse, exchange: &mut Exchange) {
+        // Kafka answers a throttled fetch with no partitions at all.
+        if response.throttle_time_ms > 0 {
+            response.responses.clear();
+        }
+        let is_empty = response.responses.is_empty();
+        let call = &mut exchange.call;
+        for resource in call.resources.iter_mut().filter(|resource| is_empty || resource.error.is_some()) {
+            resource.served = None;
+        }
+        let mut parts = Parts::new(&call.resources);
+        let mut records = Vec::new();
+        for topic in &mut response.responses {
+            let key = Key::topic(&topic.topic).or_id(topic.topic_id);
+            for data in &mut topic.partitions {
+                let position = parts.position(key.partition(data.partition_index));
+                let Some(served) = position.and_then(|position| call.resources[position].served.as_ref()) else {
+                    continue;
+                };
+                fill_in(data, served, call.details.isolation);
+                if served.records.size_bytes() > 0 {
+                    records.push(served.records.clone());
+                }
+            }
+        }
+        exchange.records = records;
+    }
+
+    fn write_reply(exchange: &Exchange, response: &FetchResponse) -> Result<Reply, Closed> {
+        let reply = exchange.reply(response)?;
+        if exchange.records.is_empty() {
+            Ok(reply)
+        } else {
+            splice(reply, &exchange.records, exchange.version >= FLEXIBLE_FROM)
+        }
+    }
 }

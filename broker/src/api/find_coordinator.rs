@@ -6,8 +6,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kafka_protocol::protocol::StrBytes;
+use lowmark_cluster::{Named, Operation, Resource, ResourceType};
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Key, Parts, Report, error_code};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -30,8 +31,28 @@ fn respond(
     response.with_coordinators(request.coordinator_keys.into_iter().map(|key| answer.clone().with_key(key)).collect())
 }
 
+/// What the keys of a request are.
+fn resource_type(key_type: i8) -> ResourceType {
+    if key_type == TRANSACTION { ResourceType::TransactionalId } else { ResourceType::Group }
+}
+
 impl Api for FindCoordinatorRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=6;
+    const NAMES: &'static [Named] = &[Named::Group, Named::TransactionalId];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        if self.key_type == SHARE {
+            call.cluster(Operation::ClusterAction);
+        } else if call.version < 4 {
+            call.call.scope.push(Resource::new(resource_type(self.key_type), self.key.as_str(), Operation::Describe));
+        } else {
+            call.each(
+                resource_type(self.key_type),
+                self.coordinator_keys.iter().map(|key| key.as_str()),
+                Operation::Describe,
+            );
+        }
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> FindCoordinatorResponse {
         let coordinator = match self.key_type {
@@ -46,7 +67,26 @@ impl Api for FindCoordinatorRequest {
         respond(self, version, Err(error))
     }
 
-    fn error_codes(response: &FindCoordinatorResponse) -> Vec<i16> {
-        vec![response.coordinators.first().map_or(response.error_code, |coordinator| coordinator.error_code)]
+    fn report(response: &FindCoordinatorResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        // The reply does not say of which type its keys are, and only one of the two is among the resources.
+        for answer in &response.coordinators {
+            report.resource(Key::group(&answer.key), answer.error_code);
+            report.resource(Key::transactional_id(&answer.key), answer.error_code);
+        }
+    }
+
+    fn split(&mut self, mut keep: impl FnMut(Key<'_>) -> bool) -> bool {
+        let kind = resource_type(self.key_type);
+        self.coordinator_keys.retain(|key| keep(Key::new(kind, key)));
+        true
+    }
+
+    fn merge(response: &mut FindCoordinatorResponse, refused: FindCoordinatorResponse, parts: &mut Parts<'_>) {
+        parts.merge(&mut response.coordinators, refused.coordinators, |parts, answer| {
+            parts
+                .first_position(Key::group(&answer.key))
+                .or_else(|| parts.first_position(Key::transactional_id(&answer.key)))
+        });
     }
 }

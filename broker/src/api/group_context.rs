@@ -1,13 +1,10 @@
 //! What the group APIs share.
 
 use kafka_protocol::ResponseError;
-use lowmark_groups::{Caller, Coordinator, PartitionOutcomes, Reply, Waiter};
+use lowmark_groups::{Caller, Coordinator, Reply, Waiter};
 
 use super::Context;
 use crate::group::serves_consumer_protocol;
-
-/// READ, DELETE and DESCRIBE: all that can be done to a group, since there are no ACLs.
-pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
 
 /// The largest reply about groups or offsets. A small request can ask for one large thing many times over.
 const MAX_REPLY_BYTES: usize = 100 << 20;
@@ -41,21 +38,10 @@ impl Context<'_> {
 
     pub(super) fn as_caller<T>(&self, action: impl FnOnce(&Caller) -> T) -> T {
         let client_host = format!("/{}", self.session.peer.ip().to_canonical());
-        action(&Caller { client_id: &self.session.client_id, client_host: &client_host, version: self.version })
+        action(&Caller { client_id: &self.session.client.id, client_host: &client_host, version: self.version })
     }
 
     pub(super) fn check_consumer_protocol(&self) -> Result<(), ResponseError> {
         if serves_consumer_protocol(&self.cluster.config()) { Ok(()) } else { Err(ResponseError::UnsupportedVersion) }
-    }
-
-    /// Of one item for each target, those whose target no rule fails.
-    pub(super) fn admitted<T>(&self, items: impl Iterator<Item = T>) -> Vec<T> {
-        items.zip(&self.call.targets).filter(|(_, target)| target.injected.is_none()).map(|(item, _)| item).collect()
-    }
-
-    /// One outcome for each target, from those of the [admitted](Self::admitted) ones.
-    pub(super) fn with_injected(&self, admitted: PartitionOutcomes) -> impl Iterator<Item = Result<(), ResponseError>> {
-        let mut admitted = admitted.into_iter();
-        self.call.targets.iter().filter_map(move |target| target.injected.map(Err).or_else(|| admitted.next()))
     }
 }

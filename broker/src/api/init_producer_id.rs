@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{InitProducerIdRequest, InitProducerIdResponse};
+use lowmark_cluster::{Named, Operation};
 use lowmark_records::Producer;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 use crate::transaction::fencing_error;
 
 async fn init(request: &InitProducerIdRequest, cx: &Context<'_>) -> Result<Producer, ResponseError> {
@@ -25,6 +26,15 @@ async fn init(request: &InitProducerIdRequest, cx: &Context<'_>) -> Result<Produ
 
 impl Api for InitProducerIdRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+    const NAMES: &'static [Named] = &[Named::TransactionalId];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        match &self.transactional_id {
+            Some(id) => call.transactional_id(id, Operation::Write),
+            None => call.cluster(Operation::IdempotentWrite),
+        }
+        call.producer(self.producer_id, self.producer_epoch);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> InitProducerIdResponse {
         match init(&self, cx).await {
@@ -42,7 +52,10 @@ impl Api for InitProducerIdRequest {
             .with_producer_epoch(-1)
     }
 
-    fn error_codes(response: &InitProducerIdResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &InitProducerIdResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        if response.error_code == 0 {
+            report.details.producer = Some(Producer { id: response.producer_id.0, epoch: response.producer_epoch });
+        }
     }
 }

@@ -6,9 +6,10 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
+use lowmark_cluster::{Named, Operation};
 use lowmark_groups::Reply;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 fn for_version(mut response: JoinGroupResponse, version: i16) -> JoinGroupResponse {
     if version < 7 {
@@ -19,6 +20,12 @@ fn for_version(mut response: JoinGroupResponse, version: i16) -> JoinGroupRespon
 
 impl Api for JoinGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=9;
+    const NAMES: &'static [Named] = &[Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.group(&self.group_id, Operation::Read);
+        call.member(&self.member_id, -1);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> JoinGroupResponse {
         match cx.park(|groups, waiter, now_ms| cx.as_caller(|caller| groups.join(caller, &self, waiter, now_ms))).await
@@ -33,7 +40,8 @@ impl Api for JoinGroupRequest {
         for_version(response.with_error_code(error.code()), version)
     }
 
-    fn error_codes(response: &JoinGroupResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &JoinGroupResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        report.member(&response.member_id, response.generation_id);
     }
 }

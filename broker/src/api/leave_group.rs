@@ -6,11 +6,18 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::leave_group_response::MemberResponse;
 use kafka_protocol::messages::{LeaveGroupRequest, LeaveGroupResponse};
+use lowmark_cluster::{Named, Operation};
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Report, error_code};
 
 impl Api for LeaveGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+    const NAMES: &'static [Named] = &[Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.group(&self.group_id, Operation::Read);
+        call.member(self.members.first().map_or(&self.member_id, |member| &member.member_id), -1);
+    }
 
     async fn handle(mut self, cx: &mut Context<'_>) -> LeaveGroupResponse {
         if cx.version < 3 {
@@ -37,7 +44,8 @@ impl Api for LeaveGroupRequest {
         LeaveGroupResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &LeaveGroupResponse) -> Vec<i16> {
-        response.members.iter().map(|member| member.error_code).chain([response.error_code]).collect()
+    fn report(response: &LeaveGroupResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        response.members.iter().for_each(|member| report.error(member.error_code));
     }
 }

@@ -4,18 +4,26 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
+use lowmark_cluster::{CLUSTER_NAME, Operation, ResourceType};
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 impl Api for ListGroupsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+
+    fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> ListGroupsResponse {
         if cx.check_coordinator().is_err() {
             return ListGroupsResponse::default();
         }
         match cx.door.groups.inspect(|groups| groups.list_groups(&self)).await {
-            Ok(groups) => ListGroupsResponse::default().with_groups(groups),
+            Ok(mut groups) => {
+                if !cx.allows(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME) {
+                    groups.retain(|group| cx.allows(Operation::Describe, ResourceType::Group, &group.group_id));
+                }
+                ListGroupsResponse::default().with_groups(groups)
+            }
             Err(error) => self.refuse(cx.version, error),
         }
     }
@@ -24,7 +32,7 @@ impl Api for ListGroupsRequest {
         ListGroupsResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &ListGroupsResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &ListGroupsResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

@@ -7,9 +7,9 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_request::ListOffsetsPartition;
 use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
-use lowmark_cluster::{Isolation, OffsetQuery, Target, TimedPosition};
+use lowmark_cluster::{Isolation, Named, OffsetQuery, Operation, TimedPosition};
 
-use super::{Api, Context, error_code, fetch};
+use super::{Api, Context, Declaration, answered_by_partition, error_code, fetch};
 
 type Found = Result<Option<TimedPosition>, ResponseError>;
 
@@ -25,9 +25,9 @@ fn query(timestamp: i64, version: i16) -> Result<Option<OffsetQuery>, ResponseEr
     })
 }
 
-async fn look_up(cx: &Context<'_>, index: usize, asked: &ListOffsetsPartition, isolation: Isolation) -> Found {
+async fn look_up(cx: &Context<'_>, topic: &str, asked: &ListOffsetsPartition, isolation: Isolation) -> Found {
     let (query, access) = (query(asked.timestamp, cx.version)?, cx.access(asked.current_leader_epoch));
-    let partition = cx.target_partition(index).map_err(|error| error.code())?;
+    let partition = cx.cluster.partition(topic, asked.partition_index).map_err(|error| error.code())?;
     let found = match query {
         Some(query) => partition.list_offset(query, isolation, access).await,
         None => partition.admit(access).map(|()| None),
@@ -53,29 +53,31 @@ fn respond(request: ListOffsetsRequest, version: i16, mut results: impl Iterator
 
 impl Api for ListOffsetsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=10;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Partition];
 
-    fn targets(&self) -> Vec<Target> {
-        let named = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
-        super::partition_targets(named, |asked| (asked.partition_index, None))
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.call.details.isolation = Some(fetch::isolation(self.isolation_level));
+        let topics = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
+        call.partitions(topics, Operation::Describe, |asked| (asked.partition_index, None));
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> ListOffsetsResponse {
         // Replica id -1 is a consumer; any other reader may see up to the log's end.
         let isolation = if self.replica_id == -1 { fetch::isolation(self.isolation_level) } else { Isolation::Replica };
         let mut mentions = HashMap::<_, usize>::new();
-        for target in &cx.call.targets {
-            *mentions.entry((target.topic.clone(), target.partition)).or_default() += 1;
+        for topic in &self.topics {
+            for asked in &topic.partitions {
+                *mentions.entry((&topic.name, asked.partition_index)).or_default() += 1;
+            }
         }
         let mut results = Vec::new();
-        for (index, asked) in self.topics.iter().flat_map(|topic| &topic.partitions).enumerate() {
-            let target = &cx.call.targets[index];
-            let result = match mentions[&(target.topic.clone(), target.partition)] {
-                1 => look_up(cx, index, asked, isolation).await,
-                _ => Err(ResponseError::InvalidRequest),
-            };
-            cx.call.targets[index].offset = result.ok().flatten().map(|found| found.offset.0);
-            results.push(result);
+        for topic in &self.topics {
+            for asked in &topic.partitions {
+                results.push(match mentions[&(&topic.name, asked.partition_index)] {
+                    1 => look_up(cx, &topic.name, asked, isolation).await,
+                    _ => Err(ResponseError::InvalidRequest),
+                });
+            }
         }
         respond(self, cx.version, results.into_iter())
     }
@@ -84,7 +86,9 @@ impl Api for ListOffsetsRequest {
         respond(self, version, std::iter::repeat(Err(error)))
     }
 
-    fn error_codes(response: &ListOffsetsResponse) -> Vec<i16> {
-        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    answered_by_partition! {
+        request.topics[name].partitions[partition_index],
+        response.topics[name].partitions[partition_index],
+        offset: offset,
     }
 }

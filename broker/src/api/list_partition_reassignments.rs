@@ -4,11 +4,16 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse};
+use lowmark_cluster::Operation;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 impl Api for ListPartitionReassignmentsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.cluster(Operation::Describe);
+    }
 
     async fn handle(self, _: &mut Context<'_>) -> ListPartitionReassignmentsResponse {
         ListPartitionReassignmentsResponse::default().with_error_message(None)
@@ -19,7 +24,7 @@ impl Api for ListPartitionReassignmentsRequest {
         ListPartitionReassignmentsResponse::default().with_error_code(error.code()).with_error_message(message)
     }
 
-    fn error_codes(response: &ListPartitionReassignmentsResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &ListPartitionReassignmentsResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

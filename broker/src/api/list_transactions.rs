@@ -6,9 +6,10 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_transactions_response::TransactionState;
 use kafka_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse, TransactionalId};
+use lowmark_cluster::{Operation, ResourceType};
 use regex::{Regex, RegexBuilder};
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 use crate::transaction::Phase;
 
 /// States that Kafka knows and that no listed transaction is ever in.
@@ -38,6 +39,7 @@ async fn list(request: &ListTransactionsRequest, cx: &Context<'_>) -> Result<Vec
             && (producers.is_empty() || producers.contains(&transaction.producer.id))
             && (request.duration_filter < 0 || now_ms - transaction.started_ms.unwrap_or(-1) > request.duration_filter)
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
+            && cx.allows(Operation::Describe, ResourceType::TransactionalId, id)
     });
     let listed = all.into_iter().map(|(id, transaction)| {
         TransactionState::default()
@@ -50,6 +52,8 @@ async fn list(request: &ListTransactionsRequest, cx: &Context<'_>) -> Result<Vec
 
 impl Api for ListTransactionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(mut self, cx: &mut Context<'_>) -> ListTransactionsResponse {
         match list(&self, cx).await {
@@ -69,7 +73,7 @@ impl Api for ListTransactionsRequest {
         ListTransactionsResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &ListTransactionsResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &ListTransactionsResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

@@ -10,16 +10,15 @@ use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse, TopicName};
-use lowmark_cluster::{Cluster, Membership, NewTopic, Partition, Target, Topic, check_topic_name, is_internal_topic};
+use lowmark_cluster::{
+    Membership, Named, NewTopic, Operation, Partition, ResourceType, Topic, check_topic_name, is_internal_topic,
+};
 
-use super::{Api, Context};
+use super::describe_cluster::cluster_operations;
+use super::{Api, Context, Declaration, Key, Parts, Report};
 
 /// One request creates at most this many topics. The rest are reported unknown, so the client asks again.
 const MAX_AUTO_CREATED: usize = 1000;
-/// Without ACLs every operation is allowed: READ, WRITE, CREATE, DELETE, ALTER, DESCRIBE and both on configs.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-/// CREATE, ALTER, DESCRIBE, CLUSTER_ACTION, both on configs, and IDEMPOTENT_WRITE.
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 fn describe_partition(partition: &Partition, membership: &Membership, version: i16) -> MetadataResponsePartition {
     let leader = partition.leader();
@@ -59,11 +58,16 @@ fn failed(asked: MetadataRequestTopic, version: i16, error: ResponseError) -> Me
     MetadataResponseTopic::default().with_name(name).with_topic_id(asked.topic_id).with_error_code(error.code())
 }
 
+fn key(name: &Option<TopicName>, id: uuid::Uuid) -> Key<'_> {
+    Key::topic(name.as_ref().map_or("", |name| name.as_str())).or_id(id)
+}
+
 async fn find(
-    cluster: &Cluster,
+    cx: &Context<'_>,
     asked: &MetadataRequestTopic,
     creatable: &mut usize,
 ) -> Result<Arc<Topic>, ResponseError> {
+    let cluster = &cx.cluster;
     let Some(name) = asked.name.as_ref().filter(|_| asked.topic_id.is_nil()) else {
         return cluster.topic_by_id(asked.topic_id).ok_or(ResponseError::UnknownTopicId);
     };
@@ -72,6 +76,9 @@ async fn find(
     }
     check_topic_name(name).map_err(|error| error.code())?;
     *creatable = creatable.checked_sub(1).ok_or(ResponseError::UnknownTopicOrPartition)?;
+    if !cx.allows(Operation::Create, ResourceType::Topic, name) {
+        return Err(ResponseError::TopicAuthorizationFailed);
+    }
     let new = if is_internal_topic(name) {
         NewTopic::internal(name, cluster.broker_count())
     } else {
@@ -86,11 +93,13 @@ async fn find(
 
 impl Api for MetadataRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Topic];
 
-    fn targets(&self) -> Vec<Target> {
-        let names = self.topics.iter().flatten().map(|topic| topic.name.as_ref().map_or("", |name| name.as_str()));
-        names.map(Target::topic).collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        for topic in self.topics.iter().flatten() {
+            let name = topic.name.as_ref().map_or("", |name| name.as_str());
+            call.add(call.topic(name, topic.topic_id, Operation::Describe));
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> MetadataResponse {
@@ -101,23 +110,25 @@ impl Api for MetadataRequest {
         }
         let membership = cluster.membership();
         let mut topics = Vec::new();
-        match self.topics.filter(|asked| version > 0 || !asked.is_empty()) {
-            None => topics.extend(cluster.topics().iter().map(|topic| describe(topic, &membership, version))),
+        // In v0 an empty list asks for every topic.
+        let wants_all = version == 0 && cx.call.resources.is_empty();
+        match self.topics.filter(|_| !wants_all) {
+            None => {
+                let mut all = cluster.topics();
+                all.retain(|topic| cx.allows(Operation::Describe, ResourceType::Topic, &topic.name));
+                topics.extend(all.iter().map(|topic| describe(topic, &membership, version)));
+            }
             Some(asked) => {
                 let may_create = self.allow_auto_topic_creation
                     && cluster.config().flag("auto.create.topics.enable")
                     && !cluster.is_follower();
                 let mut creatable = if may_create { MAX_AUTO_CREATED } else { 0 };
                 let mut seen = HashSet::new();
-                for (asked, target) in asked.into_iter().zip(&cx.call.targets) {
+                for asked in asked {
                     if !seen.insert((asked.topic_id, asked.name.clone().filter(|_| asked.topic_id.is_nil()))) {
                         continue;
                     }
-                    let found = match target.injected {
-                        Some(error) => Err(error),
-                        None => find(cluster, &asked, &mut creatable).await,
-                    };
-                    topics.push(match found {
+                    topics.push(match find(cx, &asked, &mut creatable).await {
                         Ok(topic) => describe(&topic, &membership, version),
                         Err(error) => failed(asked, version, error),
                     });
@@ -125,7 +136,10 @@ impl Api for MetadataRequest {
             }
         }
         if self.include_topic_authorized_operations {
-            topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+            for topic in &mut topics {
+                let name = topic.name.as_ref().map_or("", |name| name.as_str());
+                topic.topic_authorized_operations = cx.authorized_operations(ResourceType::Topic, name);
+            }
         }
         let brokers = membership.live_brokers().map(|broker| {
             let (host, port) = cx.endpoint(broker);
@@ -137,7 +151,7 @@ impl Api for MetadataRequest {
             .with_controller_id(membership.controller().unwrap_or(-1).into())
             .with_topics(topics);
         if self.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = cluster_operations(cx);
         }
         response
     }
@@ -147,7 +161,23 @@ impl Api for MetadataRequest {
         MetadataResponse::default().with_topics(topics.collect()).with_error_code(error.code())
     }
 
-    fn error_codes(response: &MetadataResponse) -> Vec<i16> {
-        response.topics.iter().map(|topic| topic.error_code).chain([response.error_code]).collect()
+    fn report(response: &MetadataResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        for topic in &response.topics {
+            report.resource(key(&topic.name, topic.topic_id), topic.error_code);
+        }
+    }
+
+    fn split(&mut self, mut keep: impl FnMut(Key<'_>) -> bool) -> bool {
+        if let Some(topics) = &mut self.topics {
+            topics.retain(|topic| keep(key(&topic.name, topic.topic_id)));
+        }
+        true
+    }
+
+    fn merge(response: &mut MetadataResponse, refused: MetadataResponse, parts: &mut Parts<'_>) {
+        parts.merge(&mut response.topics, refused.topics, |parts, topic| {
+            parts.first_position(key(&topic.name, topic.topic_id))
+        });
     }
 }

@@ -2,11 +2,16 @@
 //!
 //! To add one: implement [`Api`] for its request type in a new file, and add a line to the table below.
 
+// Most handlers return their response itself, where the trait allows anything that converts to `Handled`.
+#![allow(refining_impl_trait_internal)]
+
 mod config_resource;
 mod context;
+mod declaration;
 mod group_context;
+mod parts;
 mod refusal;
-mod topic_ref;
+mod serve;
 mod versions;
 
 mod acls;
@@ -55,45 +60,67 @@ mod sync_group;
 mod txn_offset_commit;
 
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{self, ApiKey, RequestHeader};
 use kafka_protocol::protocol::Request;
-use lowmark_cluster::Target;
+use lowmark_cluster::{ApiSpec, Named, Outcome};
 use lowmark_proto::guard::{WireError, decode_request};
 
 pub(crate) use context::Context;
 use context::Exchange;
+use declaration::Declaration;
+use parts::{Key, Parts, Report, answered_by_partition, answered_by_resource};
+use serve::{Handled, serve};
 pub(crate) use versions::Versions;
 pub use versions::{ApiRange, CapError};
 
 use crate::connection::{Closed, Reply, Session};
 use crate::door::Door;
 
-/// An ordinary API. Produce and Fetch, whose replies overlap or carry file ranges, have a `serve` of their own.
-pub(crate) trait Api: Request<Response: Send> + Send {
-    /// Advertised and enforced.
+/// One Kafka API. It holds no logic for faults or ACLs: [`serve`] does that from what the API declares.
+pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'static {
+    /// The versions that are advertised and enforced.
     const VERSIONS: RangeInclusive<i16>;
-    /// True if `handle` asks `cx.call.targets[i].admit()` for each target. Otherwise an error injected for any target
-    /// refuses the whole request.
-    const TARGETS_FAIL_ALONE: bool = false;
+    /// What [`Self::declare`] can name.
+    const NAMES: &'static [Named] = &[];
 
-    /// The topics or partitions named, for fault rules and the journal.
-    fn targets(&self) -> Vec<Target> {
-        Vec::new()
-    }
+    /// Names the request's resources, each with the operation that the principal must be allowed.
+    fn declare(&self, call: &mut Declaration<'_>);
 
+    /// Serves what is left of the request once the refused resources are taken out, which may be none.
+    ///
     /// It is dropped midway if the broker stops, so work that must finish belongs in `cluster.spawn`.
-    fn handle(self, cx: &mut Context<'_>) -> impl Future<Output = Self::Response> + Send;
+    fn handle(self, cx: &mut Context<'_>) -> impl Future<Output = impl Into<Handled<Self::Response>> + Send> + Send;
 
     /// The reply that fails all of the request with `error`.
     fn refuse(self, version: i16, error: ResponseError) -> Self::Response;
 
-    /// For the journal: one error code per target, in their order. The last one stands for any that are missing.
-    fn error_codes(response: &Self::Response) -> Vec<i16>;
+    /// Tells the journal what the reply says.
+    fn report(response: &Self::Response, report: &mut Report<'_>);
+
+    /// Keeps only the resources that `keep` accepts. An API that returns false fails as a whole if any resource does.
+    ///
+    /// [`answered_by_partition`] and [`answered_by_resource`] write this, [`Self::merge`] and [`Self::report`].
+    fn split(&mut self, _keep: impl FnMut(Key<'_>) -> bool) -> bool {
+        false
+    }
+
+    /// The answers that fail each resource of a part that was split off.
+    fn refuse_part(self, version: i16, error: ResponseError) -> Self::Response {
+        self.refuse(version, error)
+    }
+
+    /// Puts the answers of a refused part into the reply.
+    fn merge(response: &mut Self::Response, refused: Self::Response, _parts: &mut Parts<'_>) {
+        *response = refused;
+    }
+
+    /// Completes the reply after the last rule has run. A read puts its records in here.
+    fn finish(_response: &mut Self::Response, _exchange: &mut Exchange) {}
 
     /// This and [`Self::write_reply`] are overridden to serve a version that `kafka-protocol` has dropped.
     fn read_request(mut body: Bytes, version: i16) -> Result<Self, WireError> {
@@ -116,20 +143,27 @@ macro_rules! apis {
         /// Every API that we serve, with the versions that work.
         pub fn supported_apis() -> Vec<ApiRange> {
             let mut apis = vec![
-                ApiRange { key: ApiKey::Produce, name: "Produce", versions: produce::VERSIONS },
-                ApiRange { key: ApiKey::Fetch, name: "Fetch", versions: fetch::VERSIONS },
                 $(ApiRange { key: ApiKey::$key, name: stringify!($key), versions: <messages::$request as Api>::VERSIONS },)*
             ];
             apis.sort_by_key(|api| api.key as i16);
             apis
         }
 
-        /// Boxed, so that a connection's own future does not grow with every API.
-        fn serve_ordinary(key: ApiKey, cx: Context<'_>, body: Bytes) -> BoxFuture<'_, Result<Reply, Closed>> {
+        /// What each API that we serve can name.
+        pub const API_SPECS: &[ApiSpec] =
+            &[$(ApiSpec { name: stringify!($key), names: <messages::$request as Api>::NAMES },)*];
+
+        /// The future is boxed, so that a connection's own does not grow with every API.
+        fn serve_key<'a>(
+            key: ApiKey,
+            begin: impl FnOnce(ApiSpec) -> Context<'a>,
+            body: Bytes,
+        ) -> BoxFuture<'a, Result<Answer, Closed>> {
             match key {
-                $(ApiKey::$key => Box::pin(serve::<messages::$request>(cx, body, |_response, _ms| {
-                    $(_response.$throttle = _ms;)?
-                })),)*
+                $(ApiKey::$key => {
+                    let cx = begin(ApiSpec { name: stringify!($key), names: <messages::$request as Api>::NAMES });
+                    Box::pin(serve::<messages::$request>(cx, body, |_response, _ms| { $(_response.$throttle = _ms;)? }))
+                })*
                 _ => unreachable!("the version table admits only these APIs"),
             }
         }
@@ -162,6 +196,7 @@ apis! {
     DescribeTransactions: DescribeTransactionsRequest, throttle_time_ms;
     ElectLeaders: ElectLeadersRequest, throttle_time_ms;
     EndTxn: EndTxnRequest, throttle_time_ms;
+    Fetch: FetchRequest, throttle_time_ms;
     FindCoordinator: FindCoordinatorRequest, throttle_time_ms;
     Heartbeat: HeartbeatRequest, throttle_time_ms;
     IncrementalAlterConfigs: IncrementalAlterConfigsRequest, throttle_time_ms;
@@ -177,6 +212,7 @@ apis! {
     OffsetDelete: OffsetDeleteRequest, throttle_time_ms;
     OffsetFetch: OffsetFetchRequest, throttle_time_ms;
     OffsetForLeaderEpoch: OffsetForLeaderEpochRequest, throttle_time_ms;
+    Produce: ProduceRequest, throttle_time_ms;
     SaslAuthenticate: SaslAuthenticateRequest;
     SaslHandshake: SaslHandshakeRequest;
     SyncGroup: SyncGroupRequest, throttle_time_ms;
@@ -191,42 +227,26 @@ pub(crate) async fn dispatch(
     header: RequestHeader,
     body: Bytes,
 ) -> Result<Answer, Closed> {
-    let name = match door.versions.admit(key, header.request_api_version) {
-        Ok(name) => name,
+    match door.versions.admit(key, header.request_api_version) {
+        Ok(_) => {}
         Err(_) if key == ApiKey::ApiVersions => return api_versions::unsupported(door, &header).map(Answer::Now),
-        Err(cause) => return Err(Closed::Refused(cause)),
-    };
-    let cx = Context::new(door, session, name, header);
-    match key {
-        ApiKey::Produce => produce::serve(cx, body).await,
-        ApiKey::Fetch => fetch::serve(cx, body).await.map(Answer::Now),
-        // Copied, since a name or assignment that a coordinator keeps would pin the whole read buffer.
-        _ => serve_ordinary(key, cx, Bytes::copy_from_slice(&body)).await.map(Answer::Now),
+        Err(cause) => {
+            let mut cx = Context::new(door, session, ApiSpec { name: api_name(key), names: &[] }, header);
+            cx.call.error = Some(ResponseError::UnsupportedVersion);
+            cx.call.outcome = Outcome::Disconnected;
+            return Err(Closed::Refused(cause));
+        }
     }
+    // A name or assignment that a coordinator keeps would pin the whole read buffer, so such requests are copied.
+    let body = if matches!(key, ApiKey::Produce | ApiKey::Fetch) { body } else { Bytes::copy_from_slice(&body) };
+    serve_key(key, move |api| Context::new(door, session, api, header), body).await
 }
 
-fn decode<R: Request>(cx: &Context<'_>, mut body: Bytes) -> Result<R, Closed> {
-    decode_request(&mut body, cx.version).map_err(|error| malformed(cx, &error))
-}
-
-fn malformed(cx: &Context<'_>, error: &WireError) -> Closed {
-    let (api, version, client) = (cx.call.api, cx.version, &cx.call.client_id);
-    Closed::Refused(format!("malformed {api} v{version} request from client {client:?}: {error}"))
-}
-
-async fn serve<R: Api>(mut cx: Context<'_>, body: Bytes, throttle: fn(&mut R::Response, i32)) -> Result<Reply, Closed> {
-    let request = R::read_request(body, cx.version).map_err(|error| malformed(&cx, &error))?;
-    cx.before(request.targets()).await?;
-    let injected = if R::TARGETS_FAIL_ALONE { cx.call.effects.error } else { cx.call.injected() };
-    let mut response = match injected {
-        Some(error) => request.refuse(cx.version, error),
-        None => request.handle(&mut cx).await,
-    };
-    let mut exchange = cx.into_exchange();
-    exchange.note_errors(R::error_codes(&response));
-    exchange.after().await?;
-    throttle(&mut response, exchange.throttle_ms());
-    R::write_reply(&exchange, &response)
+/// Kafka's name for any API, served or not.
+fn api_name(key: ApiKey) -> &'static str {
+    static NAMES: LazyLock<Vec<(ApiKey, String)>> =
+        LazyLock::new(|| ApiKey::iter().map(|key| (key, format!("{key:?}"))).collect());
+    NAMES.iter().find(|(known, _)| *known == key).map_or("", |(_, name)| name)
 }
 
 /// The wire's code for a result.
@@ -241,19 +261,4 @@ fn storage_error_for(error: ResponseError, known_to_client: bool) -> ResponseErr
     } else {
         error
     }
-}
-
-/// The targets of a request that lists partitions by topic. `describe` gives a partition's index and offset.
-pub(crate) fn partition_targets<'a, P: 'a>(
-    topics: impl Iterator<Item = (&'a messages::TopicName, &'a Vec<P>)>,
-    describe: impl Fn(&P) -> (i32, Option<i64>),
-) -> Vec<Target> {
-    let mut targets = Vec::new();
-    for (name, partitions) in topics {
-        let name: Arc<str> = name.as_str().into();
-        targets.extend(
-            partitions.iter().map(&describe).map(|(index, offset)| Target::partition(name.clone(), index, offset)),
-        );
-    }
-    targets
 }

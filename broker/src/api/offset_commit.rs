@@ -9,11 +9,11 @@ use bytes::{Buf, BufMut, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_commit_response::{OffsetCommitResponsePartition, OffsetCommitResponseTopic};
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetCommitResponse};
-use lowmark_cluster::Target;
+use lowmark_cluster::{Named, Operation};
 use lowmark_groups::{CommitKind, Committer, NewOffset};
 use lowmark_proto::guard::{WireError, decode_request};
 
-use super::{Api, Context, Exchange, error_code, partition_targets};
+use super::{Api, Context, Declaration, Exchange, answered_by_partition, error_code};
 use crate::connection::{Closed, Reply};
 
 const DEFAULT_RETENTION: i64 = -1;
@@ -74,7 +74,14 @@ fn v1_as_v2(body: &[u8]) -> Option<Bytes> {
 
 impl Api for OffsetCommitRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=9;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Partition, Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.group(&self.group_id, Operation::Read);
+        call.member(&self.member_id, self.generation_id_or_member_epoch);
+        let topics = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
+        call.partitions(topics, Operation::Read, |asked| (asked.partition_index, Some(asked.committed_offset)));
+    }
 
     fn read_request(mut body: Bytes, version: i16) -> Result<Self, WireError> {
         if version == 1 {
@@ -87,11 +94,6 @@ impl Api for OffsetCommitRequest {
         exchange.reply_at(exchange.version.max(2), response)
     }
 
-    fn targets(&self) -> Vec<Target> {
-        let named = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
-        partition_targets(named, |asked| (asked.partition_index, Some(asked.committed_offset)))
-    }
-
     async fn handle(self, cx: &mut Context<'_>) -> OffsetCommitResponse {
         let retention_ms = Some(self.retention_time_ms).filter(|ms| *ms != DEFAULT_RETENTION);
         let committer = Committer {
@@ -101,7 +103,7 @@ impl Api for OffsetCommitRequest {
             generation: self.generation_id_or_member_epoch,
             kind: CommitKind::Plain { version: cx.version, retention_ms },
         };
-        let offsets = cx.admitted(self.topics.iter().flat_map(|topic| {
+        let offsets = self.topics.iter().flat_map(|topic| {
             topic.partitions.iter().map(|asked| NewOffset {
                 topic: &topic.name,
                 partition: asked.partition_index,
@@ -109,9 +111,10 @@ impl Api for OffsetCommitRequest {
                 leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch >= 0),
                 metadata: asked.committed_metadata.as_deref().unwrap_or_default(),
             })
-        }));
+        });
+        let offsets: Vec<_> = offsets.collect();
         match cx.coordinate(|groups, now_ms| groups.commit_offsets(&committer, &offsets, now_ms)).await {
-            Ok(outcomes) => respond(self, cx.with_injected(outcomes)),
+            Ok(outcomes) => respond(self, outcomes.into_iter()),
             Err(error) => self.refuse(cx.version, error),
         }
     }
@@ -120,7 +123,8 @@ impl Api for OffsetCommitRequest {
         respond(self, std::iter::repeat(Err(error)))
     }
 
-    fn error_codes(response: &OffsetCommitResponse) -> Vec<i16> {
-        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    answered_by_partition! {
+        request.topics[name].partitions[partition_index],
+        response.topics[name].partitions[partition_index],
     }
 }

@@ -1,6 +1,7 @@
 //! OffsetFetch. v2 brings a group-level error and "all topics", v5 leader epochs, v7 `require_stable`, v8 several
 //! groups in a layout of their own, v9 KIP-848 members.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
@@ -10,20 +11,20 @@ use kafka_protocol::messages::offset_fetch_response::{
 };
 use kafka_protocol::messages::{OffsetFetchRequest, OffsetFetchResponse, TopicName};
 use kafka_protocol::protocol::StrBytes;
-use lowmark_cluster::Target;
+use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::{FetchedOffset, OffsetQuery};
 
 use super::group_context::collect_reply;
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, Key, Parts, Report, error_code};
 
 const SEVERAL_GROUPS_FROM: i16 = 8;
 
 type Fetched<'a> = Vec<(String, Vec<FetchedOffset<'a>>)>;
 
 /// One for each group. Only one of the two layouts holds anything.
-fn queries(request: &OffsetFetchRequest) -> Vec<OffsetQuery<'_>> {
+fn queries(request: &OffsetFetchRequest, version: i16) -> Vec<OffsetQuery<'_>> {
     let require_stable = request.require_stable;
-    if request.groups.is_empty() {
+    if version < SEVERAL_GROUPS_FROM {
         let topics = request
             .topics
             .as_ref()
@@ -108,20 +109,6 @@ fn size_in_reply(outcome: &Result<Fetched, ResponseError>) -> usize {
     metadata.map(|bytes| size_of::<OffsetFetchResponsePartitions>() + bytes).sum()
 }
 
-/// Puts the errors of fault rules in place of the offsets that were asked for by name.
-fn inject(queries: &[OffsetQuery], outcomes: &mut [Result<Fetched, ResponseError>], mut targets: &[Target]) {
-    for (query, outcome) in queries.iter().zip(outcomes) {
-        let count = query.topics.iter().flatten().map(|(_, indexes)| indexes.len()).sum();
-        let own_targets = targets.split_off(..count).unwrap_or_default();
-        for ((_, found), target) in outcome.iter_mut().flatten().flat_map(|(_, partitions)| partitions).zip(own_targets)
-        {
-            if let Some(error) = target.injected {
-                *found = Err(error);
-            }
-        }
-    }
-}
-
 /// Clients look for these errors on partitions, and for all others on the group.
 fn concerns_partitions(error: ResponseError) -> bool {
     use ResponseError::{TopicAuthorizationFailed, UnknownTopicOrPartition, UnstableOffsetCommit};
@@ -130,25 +117,37 @@ fn concerns_partitions(error: ResponseError) -> bool {
 
 impl Api for OffsetFetchRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=9;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Partition, Named::Group];
 
-    fn targets(&self) -> Vec<Target> {
-        let topics = queries(self).into_iter().flat_map(|query| query.topics.unwrap_or_default());
-        let targets = topics.flat_map(|(topic, indexes)| {
-            let topic = Target::topic(topic);
-            indexes.iter().map(move |index| Target { partition: Some(*index), ..topic.clone() })
-        });
-        targets.collect()
+    fn declare(&self, call: &mut Declaration<'_>) {
+        if call.version < SEVERAL_GROUPS_FROM {
+            call.group(&self.group_id, Operation::Describe);
+            let topics = self.topics.iter().flatten().map(|topic| (&topic.name, &topic.partition_indexes));
+            call.partitions(topics, Operation::Describe, |&index| (index, None));
+        }
+        for group in &self.groups {
+            let first = call.call.resources.len();
+            let topics = group.topics.iter().flatten().map(|topic| (&topic.name, &topic.partition_indexes));
+            call.partitions(topics, Operation::Describe, |&index| (index, None));
+            let whole = Key::group(&group.group_id).resource(Operation::Describe);
+            match &mut call.call.resources[first..] {
+                [] => call.add(whole),
+                partitions => partitions.iter_mut().for_each(|partition| partition.group = Some(whole.name.clone())),
+            }
+        }
+        if let [only] = &self.groups[..] {
+            call.member(only.member_id.as_deref().unwrap_or_default(), only.member_epoch);
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> OffsetFetchResponse {
-        if let Some(error) = cx.call.injected().filter(|error| !concerns_partitions(*error)) {
-            return self.refuse(cx.version, error);
-        }
-        let queries = queries(&self);
+        let queries = queries(&self, cx.version);
         let fetch = cx.coordinate(|groups, _| {
             let mut outcomes = collect_reply(queries.iter().map(|query| groups.fetch_offsets(query)), size_in_reply)?;
-            inject(&queries, &mut outcomes, &cx.call.targets);
+            // A query for all of a group's offsets names no topic that could have been refused.
+            for topics in outcomes.iter_mut().flatten() {
+                topics.retain(|(topic, _)| cx.allows(Operation::Describe, ResourceType::Topic, topic));
+            }
             Ok(respond(&self, cx.version, outcomes))
         });
         fetch.await.flatten().unwrap_or_else(|error| self.refuse(cx.version, error))
@@ -159,23 +158,81 @@ impl Api for OffsetFetchRequest {
             let on_partitions = version < 2 || (concerns_partitions(error) && query.topics.is_some());
             if on_partitions { Ok(fail_each_partition(query, error)) } else { Err(error) }
         };
-        respond(&self, version, queries(&self).iter().map(fail).collect())
+        respond(&self, version, queries(&self, version).iter().map(fail).collect())
     }
 
-    fn error_codes(response: &OffsetFetchResponse) -> Vec<i16> {
-        let mut codes: Vec<_> =
-            response.topics.iter().flat_map(|topic| &topic.partitions).map(|it| it.error_code).collect();
-        codes.extend(
-            response
-                .groups
-                .iter()
-                .flat_map(|group| &group.topics)
-                .flat_map(|it| &it.partitions)
-                .map(|it| it.error_code),
+    fn report(response: &OffsetFetchResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
+        for topic in &response.topics {
+            for answer in &topic.partitions {
+                let key = Key::topic(&topic.name).partition(answer.partition_index);
+                report.offset(key, answer.error_code, answer.committed_offset);
+            }
+        }
+        for group in &response.groups {
+            if group.topics.is_empty() {
+                report.group(&group.group_id, group.error_code);
+            }
+            for topic in &group.topics {
+                for answer in &topic.partitions {
+                    let key = Key::topic(&topic.name).partition(answer.partition_index).in_group(&group.group_id);
+                    report.offset(key, answer.error_code, answer.committed_offset);
+                }
+            }
+        }
+    }
+
+    fn split(&mut self, mut keep: impl FnMut(Key<'_>) -> bool) -> bool {
+        if let Some(topics) = &mut self.topics {
+            topics.retain_mut(|topic| {
+                topic.partition_indexes.retain(|&index| keep(Key::topic(&topic.name).partition(index)));
+                !topic.partition_indexes.is_empty()
+            });
+        }
+        self.groups.retain_mut(|group| match &mut group.topics {
+            Some(topics) if topics.iter().any(|topic| !topic.partition_indexes.is_empty()) => {
+                topics.retain_mut(|topic| {
+                    let key = Key::topic(&topic.name).in_group(&group.group_id);
+                    topic.partition_indexes.retain(|&index| keep(key.partition(index)));
+                    !topic.partition_indexes.is_empty()
+                });
+                !topics.is_empty()
+            }
+            _ => keep(Key::group(&group.group_id)),
+        });
+        true
+    }
+
+    /// An error for a group takes the place of all its partitions.
+    fn merge(response: &mut OffsetFetchResponse, refused: OffsetFetchResponse, parts: &mut Parts<'_>) {
+        if refused.error_code != 0 {
+            *response = refused;
+            return;
+        }
+        parts.merge_topics(
+            &mut response.topics,
+            refused.topics,
+            None,
+            |topic| Key::topic(&topic.name),
+            |topic| &mut topic.partitions,
+            |answer| answer.partition_index,
         );
-        codes.extend(
-            response.groups.iter().map(|group| group.error_code).chain([response.error_code]).find(|code| *code != 0),
-        );
-        codes
+        let homes: HashMap<_, _> =
+            response.groups.iter().enumerate().map(|(at, group)| (group.group_id.clone(), at)).collect();
+        for refused in refused.groups {
+            match homes.get(&refused.group_id).map(|&at| &mut response.groups[at]) {
+                None => response.groups.push(refused),
+                Some(group) if refused.error_code != 0 => *group = refused,
+                Some(group) if group.error_code != 0 => {}
+                Some(group) => parts.merge_topics(
+                    &mut group.topics,
+                    refused.topics,
+                    Some(refused.group_id.as_str()),
+                    |topic| Key::topic(&topic.name),
+                    |topic| &mut topic.partitions,
+                    |answer| answer.partition_index,
+                ),
+            }
+        }
     }
 }

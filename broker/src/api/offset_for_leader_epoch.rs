@@ -5,10 +5,10 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
-use lowmark_cluster::Target;
+use lowmark_cluster::{Named, Operation};
 use lowmark_records::KafkaOffset;
 
-use super::{Api, Context, error_code};
+use super::{Api, Context, Declaration, answered_by_partition, error_code};
 
 fn respond(
     request: OffsetForLeaderEpochRequest,
@@ -27,22 +27,22 @@ fn respond(
 
 impl Api for OffsetForLeaderEpochRequest {
     const VERSIONS: RangeInclusive<i16> = 2..=4;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Partition];
 
-    fn targets(&self) -> Vec<Target> {
-        let named = self.topics.iter().map(|topic| (&topic.topic, &topic.partitions));
-        super::partition_targets(named, |asked| (asked.partition, None))
+    fn declare(&self, call: &mut Declaration<'_>) {
+        let topics = self.topics.iter().map(|topic| (&topic.topic, &topic.partitions));
+        call.partitions(topics, Operation::Describe, |asked| (asked.partition, None));
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> OffsetForLeaderEpochResponse {
         let mut results = Vec::new();
-        for (index, asked) in self.topics.iter().flat_map(|topic| &topic.partitions).enumerate() {
-            let access = cx.access(asked.current_leader_epoch);
-            let result =
-                cx.target_partition(index).and_then(|partition| partition.end_of_epoch(asked.leader_epoch, access));
-            let result = result.map_err(|error| error.code());
-            cx.call.targets[index].offset = result.ok().flatten().map(|(_, end)| end.0);
-            results.push(result);
+        for topic in &self.topics {
+            for asked in &topic.partitions {
+                let access = cx.access(asked.current_leader_epoch);
+                let partition = cx.cluster.partition(&topic.topic, asked.partition);
+                let result = partition.and_then(|partition| partition.end_of_epoch(asked.leader_epoch, access));
+                results.push(result.map_err(|error| error.code()));
+            }
         }
         respond(self, results.into_iter())
     }
@@ -51,7 +51,9 @@ impl Api for OffsetForLeaderEpochRequest {
         respond(self, std::iter::repeat(Err(error)))
     }
 
-    fn error_codes(response: &OffsetForLeaderEpochResponse) -> Vec<i16> {
-        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    answered_by_partition! {
+        request.topics[topic].partitions[partition],
+        response.topics[topic].partitions[partition],
+        offset: end_offset,
     }
 }

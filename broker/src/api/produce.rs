@@ -1,4 +1,4 @@
-//! Produce. The batches are appended before `serve` returns; only the reply may wait.
+//! Produce. The batches are appended before `handle` returns; only the reply may wait.
 //!
 //! v7 brings zstd, v8 per-record errors, v10 the new leader's address, v13 topic ids in place of names.
 
@@ -12,24 +12,25 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
-use lowmark_cluster::{Acks, Leader, Partition, PartitionError, Receipt, Target};
-use lowmark_records::{BatchError, BatchHeader, Codec};
+use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
+use lowmark_cluster::{Acks, Leader, Named, Operation, Partition, PartitionError, Receipt, Resource};
+use lowmark_records::{BatchError, BatchHeader, Codec, KafkaOffset};
 use tokio::time::{Instant, timeout_at};
 
-use super::context::Exchange;
-use super::topic_ref::TopicRef;
-use super::{Answer, Context, decode};
+use super::context::partition_of;
+use super::{Api, Context, Declaration, Exchange, Handled, answered_by_partition};
 use crate::connection::{Closed, Reply};
 use crate::door::Door;
 
-pub(super) const VERSIONS: RangeInclusive<i16> = 3..=13;
 const TOPIC_IDS_FROM: i16 = 13;
 
 /// Why one partition's batch was not appended.
 enum Refusal {
     Log(PartitionError),
     Request(ResponseError),
+    /// The log refused the batch, and starts here. Producers compare that with their last acknowledged offset, to tell
+    /// retention from data loss.
+    Append(PartitionError, KafkaOffset),
 }
 
 impl From<PartitionError> for Refusal {
@@ -40,10 +41,9 @@ impl From<PartitionError> for Refusal {
 
 /// An applied request, with everything that its reply needs and none of its record bytes.
 struct Applied {
-    exchange: Exchange,
+    version: i16,
     door: Arc<Door>,
     local: std::net::SocketAddr,
-    acks: i16,
     response: ProduceResponse,
     /// In the order of the response's partitions.
     outcomes: Vec<Result<Receipt, Refusal>>,
@@ -72,16 +72,21 @@ async fn append(
     partition.admit_client_write()?;
     partition.admit(access)?;
     let batch = partition.validate(records).await?;
-    let write = || partition.append(&batch, access, acks, None);
+    let write = || {
+        partition.append(&batch, access, acks, None).map_err(|error| match error {
+            PartitionError::Append(_) => Refusal::Append(error, partition.bounds().start),
+            other => Refusal::Log(other),
+        })
+    };
     let verified = |_: &_| {
         batch.header().is_transactional() && cx.cluster.config().flag("transaction.partition.verification.enable")
     };
     let Some((id, producer)) = request.transactional_id.as_ref().zip(batch.header().producer()).filter(verified) else {
-        return Ok(write()?);
+        return write();
     };
     let enrolled = async { cx.door.transactions().await?.while_enrolled(id, producer, &partition, write) };
     match Box::pin(enrolled).await {
-        Ok(written) => Ok(written?),
+        Ok(written) => written,
         Err(ResponseError::ProducerFenced) => Err(Refusal::Request(ResponseError::InvalidProducerEpoch)),
         Err(ResponseError::TransactionAbortable) if cx.version < 11 => {
             Err(Refusal::Request(ResponseError::InvalidTxnState))
@@ -94,44 +99,95 @@ async fn append(
     }
 }
 
-pub(super) async fn serve(mut cx: Context<'_>, body: Bytes) -> Result<Answer, Closed> {
-    let request: ProduceRequest = decode(&cx, body)?;
-    let by_id = cx.version >= TOPIC_IDS_FROM;
-    let find = |name, id| TopicRef::find(&cx.door.cluster, name, by_id.then_some(id));
-    let topics: Vec<_> = request.topic_data.iter().map(|topic| find(&topic.name, topic.topic_id)).collect();
-    let targets = request.topic_data.iter().zip(&topics).flat_map(|(data, topic)| {
-        data.partition_data.iter().map(|partition| Target::partition(topic.name.clone(), partition.index, None))
-    });
-    cx.before(targets.collect()).await?;
-
-    let (mut response, no_records) = (ProduceResponse::default(), Bytes::new());
-    let mut outcomes = Vec::with_capacity(cx.call.targets.len());
-    for (data, topic) in request.topic_data.iter().zip(&topics) {
-        for partition in &data.partition_data {
-            let records = partition.records.as_ref().unwrap_or(&no_records);
-            outcomes.push(match topic.partition(&cx.call, outcomes.len()) {
-                Ok(found) => append(&cx, &request, found, records).await,
-                Err(error) => Err(error.into()),
-            });
-            tokio::task::coop::consume_budget().await;
-        }
+/// The reply's layout, with nothing filled in. Names are copied, since the request's own would pin the read buffer.
+fn empty_response(request: &ProduceRequest) -> ProduceResponse {
+    let topics = request.topic_data.iter().map(|topic| {
         let partitions =
-            data.partition_data.iter().map(|data| PartitionProduceResponse::default().with_index(data.index));
-        let answer = TopicProduceResponse::default().with_partition_responses(partitions.collect());
-        response.responses.push(answer.with_name(topic.wire_name()).with_topic_id(data.topic_id));
+            topic.partition_data.iter().map(|data| PartitionProduceResponse::default().with_index(data.index));
+        TopicProduceResponse::default()
+            .with_name(TopicName(topic.name.to_string().into()))
+            .with_topic_id(topic.topic_id)
+            .with_partition_responses(partitions.collect())
+    });
+    ProduceResponse::default().with_responses(topics.collect())
+}
+
+impl Api for ProduceRequest {
+    const VERSIONS: RangeInclusive<i16> = 3..=13;
+    const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.call.details.acks = Some(self.acks);
+        if let Some(id) = &self.transactional_id {
+            call.transactional_id(id, Operation::Write);
+        }
+        for data in &self.topic_data {
+            let topic = call.topic(&data.name, data.topic_id, Operation::Write);
+            for partition in &data.partition_data {
+                let header = partition.records.as_ref().and_then(|records| BatchHeader::parse(records).ok());
+                let producer = header.and_then(|header| header.producer());
+                call.add(Resource { producer, ..topic.partition(partition.index, None) });
+            }
+        }
     }
-    let (door, local) = (cx.door.clone(), cx.session.local);
-    let mut applied = Applied { exchange: cx.into_exchange(), door, local, acks: request.acks, response, outcomes };
-    if applied.outcomes.iter().flatten().all(Receipt::is_settled) {
-        return applied.reply().await.map(Answer::Now);
+
+    async fn handle(self, cx: &mut Context<'_>) -> Handled<ProduceResponse> {
+        let no_records = Bytes::new();
+        let mut outcomes = Vec::with_capacity(cx.call.resources.len());
+        for data in &self.topic_data {
+            let topic = cx.topic(&data.name, (cx.version >= TOPIC_IDS_FROM).then_some(data.topic_id));
+            for partition in &data.partition_data {
+                let records = partition.records.as_ref().unwrap_or(&no_records);
+                outcomes.push(match partition_of(&topic, partition.index) {
+                    Ok(found) => append(cx, &self, found, records).await,
+                    Err(error) => Err(error.into()),
+                });
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+        for (resource, outcome) in cx.call.allowed().zip(&outcomes) {
+            resource.offsets = outcome.as_ref().ok().map(|receipt| receipt.base.0..receipt.next.0);
+        }
+        let response = empty_response(&self);
+        let mut applied =
+            Applied { version: cx.version, door: cx.door.clone(), local: cx.session.local, response, outcomes };
+        if applied.outcomes.iter().flatten().all(Receipt::is_settled) {
+            return Handled::Now(applied.into_response());
+        }
+        // The timeout is for replication, which only acks=all waits for; a slow disk alone does not fail a Kafka produce.
+        let deadline = (self.acks == -1).then(|| Instant::now() + Duration::from_millis(self.timeout_ms.max(0) as u64));
+        Handled::Later(Box::pin(async move {
+            applied.settle(deadline).await;
+            applied.into_response()
+        }))
     }
-    // The timeout is for replication, which only acks=all waits for; a slow disk alone does not fail a Kafka produce.
-    let deadline =
-        (request.acks == -1).then(|| Instant::now() + Duration::from_millis(request.timeout_ms.max(0) as u64));
-    Ok(Answer::Later(Box::pin(async move {
-        applied.settle(deadline).await;
-        applied.reply().await
-    })))
+
+    fn refuse(self, version: i16, error: ResponseError) -> ProduceResponse {
+        let mut response = empty_response(&self);
+        for answer in response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses) {
+            fill_in(answer, &Err(Refusal::Request(super::storage_error_for(error, version >= 4))), version);
+        }
+        response
+    }
+
+    answered_by_partition! {
+        request.topic_data[name, topic_id].partition_data[index],
+        response.responses[name, topic_id].partition_responses[index],
+        offset: base_offset,
+    }
+
+    /// With `acks=0` there is no reply, and closing the connection is the only way to report a failure.
+    fn write_reply(exchange: &Exchange, response: &ProduceResponse) -> Result<Reply, Closed> {
+        if exchange.call.details.acks != Some(0) {
+            return exchange.reply(response);
+        }
+        match exchange.call.resources.iter().find_map(|resource| Some((&resource.name, resource.error?))) {
+            None => Ok(Reply::default()),
+            Some((topic, error)) => {
+                Err(Closed::Refused(format!("a produce request with acks=0 to {topic:?} failed: {error}")))
+            }
+        }
+    }
 }
 
 fn record_errors(error: &BatchError) -> Vec<BatchIndexAndErrorMessage> {
@@ -158,6 +214,10 @@ fn fill_in(answer: &mut PartitionProduceResponse, outcome: &Result<Receipt, Refu
         Err(Refusal::Request(error)) => {
             answer.error_code = error.code();
             return None;
+        }
+        Err(Refusal::Append(error, log_start)) => {
+            answer.log_start_offset = log_start.0;
+            error
         }
         Err(Refusal::Log(error)) => error,
     };
@@ -186,32 +246,17 @@ impl Applied {
         }
     }
 
-    async fn reply(self) -> Result<Reply, Closed> {
-        let Self { mut exchange, door, local, acks, mut response, outcomes } = self;
-        let (version, mut new_leaders) = (exchange.version, BTreeSet::new());
+    fn into_response(self) -> ProduceResponse {
+        let Self { version, door, local, mut response, outcomes } = self;
+        let mut new_leaders = BTreeSet::new();
         let answers = response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
-        for ((answer, outcome), target) in answers.zip(&outcomes).zip(&mut exchange.call.targets) {
+        for (answer, outcome) in answers.zip(&outcomes) {
             new_leaders.extend(fill_in(answer, outcome, version).and_then(|leader| leader.broker));
-            target.offset = outcome.as_ref().ok().map(|receipt| receipt.base.0);
-            target.error = ResponseError::try_from_code(answer.error_code);
-            if let Err(Refusal::Log(PartitionError::Append(_))) = outcome {
-                // Producers compare this with their last acknowledged offset, to tell retention from data loss.
-                let partition = door.cluster.partition(&target.topic, answer.index);
-                answer.log_start_offset = partition.map_or(-1, |partition| partition.bounds().start.0);
-            }
-        }
-        exchange.after().await?;
-        if acks == 0 {
-            let failed = exchange.call.targets.iter().find_map(|target| Some((&target.topic, target.error?)));
-            return failed.map_or(Ok(Reply::default()), |(topic, error)| {
-                Err(Closed::Refused(format!("a produce request with acks=0 to {topic:?} failed: {error}")))
-            });
         }
         response.node_endpoints.extend(new_leaders.into_iter().map(|broker| {
             let (host, port) = door.endpoint(broker, local);
             NodeEndpoint::default().with_node_id(broker.into()).with_host(host).with_port(port)
         }));
-        response.throttle_time_ms = exchange.throttle_ms();
-        exchange.reply(&response)
+        response
     }
 }

@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslAuthenticateResponse};
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 impl Api for SaslAuthenticateRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
+
+    fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> SaslAuthenticateResponse {
         match cx.session.login.step(&self.auth_bytes) {
@@ -26,7 +28,7 @@ impl Api for SaslAuthenticateRequest {
         SaslAuthenticateResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &SaslAuthenticateResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &SaslAuthenticateResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

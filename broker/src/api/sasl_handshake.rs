@@ -5,11 +5,13 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 use crate::connection::Login;
 
 impl Api for SaslHandshakeRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
+
+    fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> SaslHandshakeResponse {
         if !matches!(cx.session.login, Login::AwaitingHandshake) {
@@ -34,7 +36,7 @@ impl Api for SaslHandshakeRequest {
         SaslHandshakeResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &SaslHandshakeResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &SaslHandshakeResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

@@ -4,12 +4,19 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SyncGroupRequest, SyncGroupResponse};
+use lowmark_cluster::{Named, Operation};
 use lowmark_groups::Reply;
 
-use super::{Api, Context};
+use super::{Api, Context, Declaration, Report};
 
 impl Api for SyncGroupRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
+    const NAMES: &'static [Named] = &[Named::Group];
+
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.group(&self.group_id, Operation::Read);
+        call.member(&self.member_id, self.generation_id);
+    }
 
     async fn handle(self, cx: &mut Context<'_>) -> SyncGroupResponse {
         if cx.version >= 5 && (self.protocol_type.is_none() || self.protocol_name.is_none()) {
@@ -25,7 +32,7 @@ impl Api for SyncGroupRequest {
         SyncGroupResponse::default().with_error_code(error.code())
     }
 
-    fn error_codes(response: &SyncGroupResponse) -> Vec<i16> {
-        vec![response.error_code]
+    fn report(response: &SyncGroupResponse, report: &mut Report<'_>) {
+        report.error(response.error_code);
     }
 }

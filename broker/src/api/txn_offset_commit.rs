@@ -9,11 +9,11 @@ use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
-use lowmark_cluster::Target;
+use lowmark_cluster::{Named, Operation};
 use lowmark_groups::{CommitKind, Committer, NewOffset, PartitionOutcomes};
 use lowmark_records::Producer;
 
-use super::{Api, Context, error_code, partition_targets};
+use super::{Api, Context, Declaration, answered_by_partition, error_code};
 
 async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<PartitionOutcomes, ResponseError> {
     let committer = Committer {
@@ -23,7 +23,7 @@ async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<Pa
         generation: request.generation_id,
         kind: CommitKind::Transactional,
     };
-    let offsets = cx.admitted(request.topics.iter().flat_map(|topic| {
+    let offsets = request.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|asked| NewOffset {
             topic: &topic.name,
             partition: asked.partition_index,
@@ -31,7 +31,8 @@ async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<Pa
             leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch >= 0),
             metadata: asked.committed_metadata.as_deref().unwrap_or_default(),
         })
-    }));
+    });
+    let offsets: Vec<_> = offsets.collect();
     cx.check_coordinator()?;
     let producer = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
     let transactions = cx.door.transactions().await?;
@@ -68,16 +69,20 @@ fn respond(
 
 impl Api for TxnOffsetCommitRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
-    const TARGETS_FAIL_ALONE: bool = true;
+    const NAMES: &'static [Named] = &[Named::Partition, Named::Group, Named::TransactionalId];
 
-    fn targets(&self) -> Vec<Target> {
-        let named = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
-        partition_targets(named, |asked| (asked.partition_index, Some(asked.committed_offset)))
+    fn declare(&self, call: &mut Declaration<'_>) {
+        call.transactional_id(&self.transactional_id, Operation::Write);
+        call.group(&self.group_id, Operation::Read);
+        call.producer(self.producer_id, self.producer_epoch);
+        call.member(&self.member_id, self.generation_id);
+        let topics = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));
+        call.partitions(topics, Operation::Read, |asked| (asked.partition_index, Some(asked.committed_offset)));
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> TxnOffsetCommitResponse {
         match commit(cx, &self).await {
-            Ok(outcomes) => respond(self, cx.with_injected(outcomes)),
+            Ok(outcomes) => respond(self, outcomes.into_iter()),
             Err(error) => self.refuse(cx.version, for_producer(error, cx.version)),
         }
     }
@@ -86,7 +91,8 @@ impl Api for TxnOffsetCommitRequest {
         respond(self, std::iter::repeat(Err(error)))
     }
 
-    fn error_codes(response: &TxnOffsetCommitResponse) -> Vec<i16> {
-        response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error_code).collect()
+    answered_by_partition! {
+        request.topics[name].partitions[partition_index],
+        response.topics[name].partitions[partition_index],
     }
 }

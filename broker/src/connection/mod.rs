@@ -20,7 +20,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
-use lowmark_cluster::BrokerId;
+use lowmark_cluster::{BrokerId, Client, Cluster, CutOff};
 use lowmark_proto::guard::{WireError, decode_header};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
@@ -55,15 +55,29 @@ pub(crate) enum Closed {
     Refused(String),
 }
 
+impl From<CutOff> for Closed {
+    fn from(_: CutOff) -> Self {
+        Self::ByRule
+    }
+}
+
 /// What handlers know about their connection.
 pub(crate) struct Session {
     /// The broker that the client connected to.
     pub broker: BrokerId,
     pub local: SocketAddr,
     pub peer: SocketAddr,
-    /// Of the latest request; kept so that each request need not allocate it.
-    pub client_id: Arc<str>,
+    /// The sender of the latest request. It is kept so that each request need not allocate it.
+    pub client: Arc<Client>,
     pub login: Login,
+    cluster: Cluster,
+}
+
+/// A connection that is cancelled, as when its broker stops, is reported too.
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.cluster.connection_closed(&self.client);
+    }
 }
 
 /// When bytes last moved, in milliseconds since the connection began.
@@ -91,12 +105,13 @@ impl Activity {
 
 struct Connection<'a> {
     door: &'a Arc<Door>,
-    session: Session,
     stream: Stream,
     frames: Frames<'a>,
     output: Output,
     waiting: VecDeque<BoxFuture<'static, Result<Reply, Closed>>>,
     activity: &'a Activity,
+    /// It comes last, so that the close is reported after the requests that were still waiting.
+    session: Session,
 }
 
 pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, broker: BrokerId) {
@@ -105,7 +120,14 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, 
     let run = async {
         let login = Login::new(&door.security);
         let max_frame_bytes = login.max_frame_bytes(config.max_request_bytes);
-        let session = Session { broker, local: socket.local_addr()?, peer, client_id: Arc::default(), login };
+        let client = Arc::new(Client {
+            host: Some(peer.ip().to_canonical()),
+            connection: Some(door.cluster.new_connection_id()),
+            broker: Some(broker),
+            ..Client::anonymous("")
+        });
+        let session =
+            Session { broker, local: socket.local_addr()?, peer, client, login, cluster: door.cluster.clone() };
         let mut connection = Connection {
             door: &door,
             session,

@@ -16,6 +16,8 @@ use crate::PartitionError;
 pub struct Served {
     pub bounds: Bounds,
     pub records: Records,
+    /// If there are records, they cover the offsets from the one that was asked for up to this one.
+    pub next: KafkaOffset,
     /// Under `read_committed`, the aborted transactions that overlap the records.
     pub aborted: Vec<AbortedTransaction>,
     pub diverged: Option<Diverged>,
@@ -76,7 +78,13 @@ impl Records {
 
 impl From<Slice> for Served {
     fn from(slice: Slice) -> Self {
-        Self { bounds: slice.bounds, records: Records::Stored(slice.extents), aborted: slice.aborted, diverged: None }
+        Self {
+            bounds: slice.bounds,
+            records: Records::Stored(slice.extents),
+            next: slice.next,
+            aborted: slice.aborted,
+            diverged: None,
+        }
     }
 }
 
@@ -104,7 +112,13 @@ impl Partition {
                 && let diverged @ Some(_) = state.divergence(request.offset, epoch)?
             {
                 let records = Records::Stored(Vec::new());
-                return Ok(Served { bounds: state.log.bounds(), records, aborted: Vec::new(), diverged });
+                return Ok(Served {
+                    bounds: state.log.bounds(),
+                    records,
+                    next: request.offset,
+                    aborted: Vec::new(),
+                    diverged,
+                });
             }
             state.log.read(request)?
         };

@@ -43,6 +43,7 @@ impl Lab {
             .route("/v1/faults", get(faults::list).post(faults::add).delete(faults::clear))
             .route("/v1/faults/{id}", get(faults::show).delete(faults::remove))
             .route("/v1/requests", get(faults::requests))
+            .route("/v1/requests/waiting", get(faults::waiting))
             .route("/v1/topics", get(views::topics).post(topics::create))
             .route("/v1/topics/{topic}", get(views::topic))
             .route("/v1/topics/{topic}/records", get(topic_records::read).post(topic_records::produce))

@@ -1,194 +1,235 @@
-//! A fault rule, and its JSON form. A `Rule` that exists is one that could fire.
+//! A fault rule, and its JSON form.
 
-use kafka_protocol::ResponseError;
-use lowmark_cluster::{BrokerId, check_topic_name};
+use lowmark_cluster::{BrokerId, Named, check_topic_name};
 use lowmark_net::REGISTRY_CLIENT_ID;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::names::{READS, Scope, api_named, error_name, error_named, is_rpc, scope};
+use super::Action;
+use super::names::{REGISTRY, apis_matching, is_rpc};
 use crate::LabError;
-use crate::fields::{Fields, excerpt, nearest};
+use crate::fields::{excerpt, field_names, from_value, nearest, unknown_field};
 
-const COMMON_FIELDS: [&str; 8] = ["api", "topic", "partition", "client_id", "broker", "skip", "times", "action"];
-const ACTION_FIELDS: [&str; 5] = ["error", "ms", "at", "before", "partial"];
-const ACTIONS: [&str; 10] = [
-    "error",
-    "delay",
-    "throttle",
-    "disconnect",
-    "lose_reply",
-    "hold",
-    "truncate",
-    "restamp_start",
-    "one_batch",
-    "corrupt",
-];
-const MOMENTS: [(&str, At); 2] = [("before_read", At::BeforeRead), ("after_read", At::AfterRead)];
-/// The Kafka door cuts a longer client id.
+/// The broker cuts a longer client id.
 const MAX_CLIENT_ID_BYTES: usize = 255;
+/// Kafka's protocol carries no longer name.
+const MAX_NAME_BYTES: usize = i16::MAX as usize;
 
-/// Which requests to change, and how.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Which requests to change, and how. In `api` and in any name, `*` stands for any text.
+///
+/// The derived form has the action's fields in an object of their own. Users write them beside the others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(remote = "Self", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Rule {
-    pub api: &'static str,
+    pub api: String,
     pub topic: Option<String>,
     pub partition: Option<i32>,
     pub client_id: Option<String>,
     pub broker: Option<BrokerId>,
-    /// Matching requests to let pass first.
+    pub group: Option<String>,
+    pub transactional_id: Option<String>,
+    /// The number of matching requests to let pass first.
+    #[serde(default)]
     pub skip: u64,
-    /// 0: until the rule is removed.
+    /// How often it fires. 0 means until the rule is removed.
     pub times: u64,
+    /// The share of matching requests on which it fires, above 0 and up to 1.
+    pub share: Option<f64>,
+    /// Decides which requests fall within the share.
+    pub seed: Option<u64>,
+    /// `Some(false)` if nobody should be warned when it never fires.
+    pub must_fire: Option<bool>,
     pub action: Action,
 }
 
-/// In `Truncate` and `RestampStart`, a `before` of -1 is the high watermark.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Error(ResponseError),
-    Delay { ms: u32 },
-    Throttle { ms: u32 },
-    Disconnect,
-    LoseReply,
-    Hold { at: At },
-    Truncate { before: i64, at: At },
-    RestampStart { before: i64 },
-    OneBatch { partial: bool },
-    Corrupt,
-}
+/// A share is never NaN in a rule that passed its check.
+impl Eq for Rule {}
 
-/// Before or after the request is read or applied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum At {
-    #[default]
-    BeforeRead,
-    AfterRead,
-}
-
-impl Action {
-    fn read(name: &str, fields: &mut Fields) -> Result<Self, LabError> {
-        let at = |fields: &mut Fields| fields.choice("at", &MOMENTS).map(Option::unwrap_or_default);
-        let before = |fields: &mut Fields| match fields.required("before")? {
-            before @ -1.. => Ok(before),
-            _ => Err(LabError::field("before", "expected an offset, or -1 for the high watermark")),
-        };
-        Ok(match name {
-            "error" => Self::Error(error_named(&fields.required("error")?)?),
-            "delay" => Self::Delay { ms: fields.required("ms")? },
-            "throttle" => Self::Throttle { ms: fields.required("ms")? },
-            "disconnect" => Self::Disconnect,
-            "lose_reply" => Self::LoseReply,
-            "hold" => Self::Hold { at: at(fields)? },
-            "truncate" => Self::Truncate { before: before(fields)?, at: at(fields)? },
-            "restamp_start" => Self::RestampStart { before: before(fields)? },
-            "one_batch" => Self::OneBatch { partial: fields.optional("partial")?.unwrap_or(false) },
-            "corrupt" => Self::Corrupt,
-            _ => {
-                let near = nearest(name, ACTIONS).unwrap_or_default();
-                return Err(LabError::field(
-                    "action",
-                    format!("{:?} is unknown; did you mean {near:?}?", excerpt(name)),
-                ));
-            }
-        })
-    }
-
-    /// Its name and its fields.
-    fn describe(self) -> (&'static str, Value) {
-        let moment = |at| MOMENTS[at as usize].0;
-        match self {
-            Self::Error(error) => ("error", json!({ "error": error_name(error) })),
-            Self::Delay { ms } => ("delay", json!({ "ms": ms })),
-            Self::Throttle { ms } => ("throttle", json!({ "ms": ms })),
-            Self::Disconnect => ("disconnect", json!({})),
-            Self::LoseReply => ("lose_reply", json!({})),
-            Self::Hold { at } => ("hold", json!({ "at": moment(at) })),
-            Self::Truncate { before, at } => ("truncate", json!({ "before": before, "at": moment(at) })),
-            Self::RestampStart { before } => ("restamp_start", json!({ "before": before })),
-            Self::OneBatch { partial } => ("one_batch", json!({ "partial": partial })),
-            Self::Corrupt => ("corrupt", json!({})),
-        }
-    }
-
-    pub(super) fn moment(self) -> At {
-        match self {
-            Self::Hold { at } | Self::Truncate { at, .. } => at,
-            Self::Error(_) | Self::Delay { .. } | Self::Throttle { .. } | Self::Disconnect => At::BeforeRead,
-            Self::LoseReply | Self::RestampStart { .. } | Self::OneBatch { .. } | Self::Corrupt => At::AfterRead,
-        }
-    }
-
-    pub(super) fn shapes_records(self) -> bool {
-        matches!(self, Self::RestampStart { .. } | Self::OneBatch { .. } | Self::Corrupt)
-    }
-}
+/// [`Rule`] in its derived form.
+#[derive(Serialize, Deserialize)]
+#[serde(transparent)]
+struct Derived(#[serde(with = "Rule")] Rule);
 
 impl Rule {
-    pub fn from_json(value: Value) -> Result<Self, LabError> {
-        let mut fields = Fields::of(value)?;
-        fields.allow_only(&[&COMMON_FIELDS[..], &ACTION_FIELDS].concat())?;
-        let api = api_named(&fields.required::<String>("api")?)?;
-        let action_name: String = fields.required("action")?;
-        let rule = Self {
-            api,
-            topic: fields.optional("topic")?,
-            partition: fields.optional("partition")?,
-            client_id: fields.optional("client_id")?,
-            broker: fields.optional("broker")?,
-            skip: fields.optional("skip")?.unwrap_or(0),
-            times: fields.optional("times")?.unwrap_or(1),
-            action: Action::read(&action_name, &mut fields)?,
-        };
-        if let Some(misplaced) = ACTION_FIELDS.into_iter().find(|name| fields.has(name)) {
-            return Err(LabError::field(misplaced, format!("the action {action_name:?} has no such field")));
-        }
-        match rule.why_it_cannot_fire() {
-            Some((field, cause)) => Err(LabError::field(field, cause)),
-            None => Ok(rule),
+    /// A rule that fires once, on the next request of `api`. It is checked when it is added.
+    pub fn new(api: impl Into<String>, action: Action) -> Self {
+        Self {
+            api: api.into(),
+            topic: None,
+            partition: None,
+            client_id: None,
+            broker: None,
+            group: None,
+            transactional_id: None,
+            skip: 0,
+            times: 1,
+            share: None,
+            seed: None,
+            must_fire: None,
+            action,
         }
     }
 
-    fn why_it_cannot_fire(&self) -> Option<(&'static str, String)> {
-        let (api, scope) = (self.api, scope(self.api));
-        // Where the request names no partition, a truncation's `topic` and `partition` say what to truncate.
-        let truncates = matches!(self.action, Action::Truncate { .. });
-        Some(if self.action.shapes_records() && !READS.contains(&api) {
-            let action = self.action.describe().0;
-            ("action", format!("{action:?} needs an `api` that returns records ({}), not {api}", READS.join(", ")))
-        } else if truncates && scope != Scope::Partitions && self.topic.is_none() {
-            ("topic", format!("{api} names no partition, so the rule must say which topic to truncate"))
-        } else if !truncates && scope == Scope::Nothing && self.topic.is_some() {
-            ("topic", format!("{api} names no topic, so the rule would never fire"))
-        } else if !truncates && scope != Scope::Partitions && self.partition.is_some() {
-            ("partition", format!("{api} names no partition, so the rule would never fire"))
-        } else if self.partition.is_some_and(|partition| partition < 0) {
-            ("partition", "may not be negative".into())
-        } else if let Some(Err(error)) = self.topic.as_deref().map(check_topic_name) {
-            ("topic", error.to_string())
-        } else if self.client_id.as_ref().is_some_and(|id| id.len() > MAX_CLIENT_ID_BYTES) {
-            ("client_id", format!("is longer than {MAX_CLIENT_ID_BYTES} bytes"))
-        } else if self.broker.is_some() && is_rpc(api) {
-            ("broker", "gRPC calls reach no one broker, so the rule would never fire".into())
-        } else if self.client_id.as_deref() == Some(REGISTRY_CLIENT_ID) && self.topic.is_none() {
-            ("topic", "the registry's traffic matches only a rule that names its topic".into())
-        } else {
-            return None;
-        })
+    pub fn topic(self, topic: impl Into<String>) -> Self {
+        Self { topic: Some(topic.into()), ..self }
+    }
+
+    pub fn partition(self, partition: i32) -> Self {
+        Self { partition: Some(partition), ..self }
+    }
+
+    pub fn client_id(self, client_id: impl Into<String>) -> Self {
+        Self { client_id: Some(client_id.into()), ..self }
+    }
+
+    pub fn group(self, group: impl Into<String>) -> Self {
+        Self { group: Some(group.into()), ..self }
+    }
+
+    pub fn skip(self, skip: u64) -> Self {
+        Self { skip, ..self }
+    }
+
+    pub fn times(self, times: u64) -> Self {
+        Self { times, ..self }
+    }
+
+    /// Reads and checks a rule. A field that is null counts as absent.
+    pub fn from_json(value: Value) -> Result<Self, LabError> {
+        let Value::Object(mut given) = value else {
+            return Err(LabError::Invalid(format!("expected an object, not {}", excerpt(&value.to_string()))));
+        };
+        let own_fields = field_names(|probe| Self::deserialize(probe).map(drop));
+        given.retain(|_, value| !value.is_null());
+        let (mut fields, action_fields): (Map<_, _>, Map<_, _>) =
+            given.into_iter().partition(|(name, _)| own_fields.contains(&name.as_str()));
+        // A typo is reported as a typo, and not as the field that it leaves missing.
+        let near_own =
+            |name: &&String| own_fields.iter().any(|own| strsim::damerau_levenshtein(excerpt(name), own) == 1);
+        if let Some(typo) = action_fields.keys().find(near_own) {
+            return Err(unknown_field(typo, own_fields));
+        }
+        if let Some(missing) = ["api", "action"].into_iter().find(|&name| !fields.contains_key(name)) {
+            return Err(LabError::Invalid(format!("`{missing}` is required")));
+        }
+        fields["action"] = json!(read_action(fields["action"].take(), action_fields, own_fields)?);
+        let default_times = if fields.contains_key("share") { 0 } else { 1 };
+        fields.entry("times").or_insert(default_times.into());
+        let Derived(rule) = from_value(fields.into())?;
+        rule.check()?;
+        Ok(rule)
     }
 
     /// The form that [`Self::from_json`] reads.
     pub fn to_json(&self) -> Value {
-        let (action, own_fields) = self.action.describe();
-        let Self { api, topic, partition, client_id, broker, skip, times, .. } = self;
-        let common = json!({
-            "api": api, "topic": topic, "partition": partition, "client_id": client_id, "broker": broker,
-            "skip": skip, "times": times, "action": action,
-        });
-        let fields = [common, own_fields].into_iter().flat_map(|part| part.as_object().cloned()).flatten();
-        fields.filter(|(_, value)| !value.is_null()).collect()
+        let mut fields = json!(Derived(self.clone()));
+        if let Value::Object(action) = fields["action"].clone() {
+            for (name, own_fields) in action {
+                fields["action"] = name.into();
+                for (name, value) in own_fields.as_object().into_iter().flatten() {
+                    fields[name] = value.clone();
+                }
+            }
+        }
+        fields.as_object().cloned().into_iter().flatten().filter(|(_, value)| !value.is_null()).collect()
     }
+
+    /// Refuses a rule that could never fire.
+    pub(super) fn check(&self) -> Result<(), LabError> {
+        let apis = apis_matching(&self.api)?;
+        self.action.check(&self.api)?;
+        self.check_values()?;
+        let api = &self.api;
+        let can_name = |named| apis.iter().any(|api| api.can_name(named));
+        if self.action.shapes_records() && !can_name(Named::Records) {
+            let action = self.to_json()["action"].take();
+            let cause = format!("{action} needs an `api` that returns records, such as Fetch, not {api}");
+            return Err(LabError::field("action", cause));
+        }
+        // Where the request names no partition, a truncation's `topic` and `partition` say what to truncate.
+        let truncates = self.action.truncates_before().is_some();
+        if truncates
+            && !can_name(Named::Partition)
+            && self.exact_topic().is_none()
+            && !(can_name(Named::Topic) && self.topic.is_some())
+        {
+            let cause = format!("{api} names no partition, so the rule must say which topic to truncate");
+            return Err(LabError::field("topic", cause));
+        }
+        let matchers = [
+            ("topic", self.topic.is_some() && !truncates, can_name(Named::Topic)),
+            ("partition", self.partition.is_some() && !truncates, can_name(Named::Partition)),
+            ("group", self.group.is_some(), can_name(Named::Group)),
+            ("transactional_id", self.transactional_id.is_some(), can_name(Named::TransactionalId)),
+            ("client_id", self.client_id.is_some(), *api != REGISTRY.name),
+            ("broker", self.broker.is_some(), apis.iter().any(|api| *api != REGISTRY && !is_rpc(api.name))),
+        ];
+        match matchers.into_iter().find(|&(_, is_set, can_match)| is_set && !can_match) {
+            Some((field, ..)) => {
+                Err(LabError::field(field, format!("{api} names no {field}, so the rule would never fire")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_values(&self) -> Result<(), LabError> {
+        if self.partition.is_some_and(|partition| partition < 0) {
+            return Err(LabError::field("partition", "may not be negative"));
+        }
+        if let Some(topic) = &self.topic {
+            let checked = check_topic_name(&topic.replace('*', "x"));
+            checked.map_err(|error| LabError::field("topic", error))?;
+        }
+        let names = [
+            ("client_id", &self.client_id, MAX_CLIENT_ID_BYTES),
+            ("group", &self.group, MAX_NAME_BYTES),
+            ("transactional_id", &self.transactional_id, MAX_NAME_BYTES),
+        ];
+        for (field, name, limit) in names {
+            if name.as_ref().is_some_and(|name| name.len() > limit) {
+                return Err(LabError::field(field, format!("is longer than {limit} bytes")));
+            }
+        }
+        if self.client_id.as_deref() == Some(REGISTRY_CLIENT_ID) && self.exact_topic().is_none() {
+            return Err(LabError::field("topic", "the registry's traffic matches only a rule that names its topic"));
+        }
+        match (self.share, self.seed) {
+            (Some(share), _) if share > 0.0 && share <= 1.0 => Ok(()),
+            (Some(_), _) => Err(LabError::field("share", "expected a number above 0 and up to 1")),
+            (None, Some(_)) => Err(LabError::field("seed", "has no meaning without `share`")),
+            (None, None) => Ok(()),
+        }
+    }
+
+    /// The topic, unless it has a `*` in it.
+    pub(super) fn exact_topic(&self) -> Option<&str> {
+        self.topic.as_deref().filter(|topic| !topic.contains('*'))
+    }
+}
+
+/// Reads the action called `name` from the fields that are not the rule's own.
+fn read_action(name: Value, fields: Map<String, Value>, own_fields: &[&str]) -> Result<Action, LabError> {
+    let name: String = from_value(name).map_err(|error| error.within("`action`"))?;
+    let actions = field_names(|probe| Action::deserialize(probe).map(drop));
+    if !actions.contains(&name.as_str()) {
+        let near = nearest(&name, actions).copied().unwrap_or_default();
+        return Err(LabError::field("action", format!("{:?} is unknown; did you mean {near:?}?", excerpt(&name))));
+    }
+    let unknown = |field: &str| {
+        let cause = format!("the action {name:?} has no such field, and a rule's own are {}", own_fields.join(", "));
+        LabError::field(excerpt(field), cause)
+    };
+    if let Ok(plain) = serde_json::from_value(json!(name)) {
+        return fields.keys().next().map_or(Ok(plain), |field| Err(unknown(field)));
+    }
+    serde_path_to_error::deserialize(json!({ &name: fields })).map_err(|error| {
+        let field = error.path().iter().nth(1).map(ToString::to_string);
+        match field {
+            Some(field) if error.inner().to_string().starts_with("unknown field") => unknown(&field),
+            field => crate::fields::field_error(field, error.inner()),
+        }
+    })
 }
 
 impl Serialize for Rule {

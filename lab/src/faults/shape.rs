@@ -1,14 +1,14 @@
 //! Changing the records that a read found. The log itself is left alone.
 
-use lowmark_cluster::{Records, Served, Target};
+use lowmark_cluster::{Records, Resource, Served};
 use lowmark_records::{Batch, batches};
 
 /// The last byte of a batch's greatest timestamp, which its checksum covers.
 const MAX_TIMESTAMP_LOW_BYTE: usize = 42;
 
-/// Records that cannot be loaded stay as they are, and the door meets the same failure when it sends them.
-fn reshape(target: &mut Target, change: impl FnOnce(&mut Served, &[u8]) -> Option<Vec<u8>>) {
-    if let Some(served) = &mut target.served
+/// Records that cannot be loaded stay as they are, and the listener meets the same failure when it sends them.
+fn reshape(resource: &mut Resource, change: impl FnOnce(&mut Served, &[u8]) -> Option<Vec<u8>>) {
+    if let Some(served) = &mut resource.served
         && let Ok(bytes) = served.records.load()
         && let Some(changed) = change(served, &bytes)
     {
@@ -17,20 +17,21 @@ fn reshape(target: &mut Target, change: impl FnOnce(&mut Served, &[u8]) -> Optio
 }
 
 /// Keeps the first batch, and with `partial` the first half of the second.
-pub(super) fn one_batch(target: &mut Target, partial: bool) {
-    reshape(target, |served, bytes| {
+pub(super) fn one_batch(resource: &mut Resource, partial: bool) {
+    reshape(resource, |served, bytes| {
         let mut batches = batches(bytes).flatten();
         let first = batches.next()?;
         let piece = batches.next().filter(|_| partial).map_or(0, |second| second.bytes.len() / 2);
+        served.next = first.header.next_offset();
         served.aborted.retain(|aborted| aborted.first_offset <= first.header.last_offset());
         Some(bytes[..first.bytes.len() + piece].to_vec())
     });
 }
 
 /// Flips one bit in the first batch.
-pub(super) fn corrupt(target: &mut Target) {
-    let from = target.offset.unwrap_or(0);
-    reshape(target, |_, bytes| {
+pub(super) fn corrupt(resource: &mut Resource) {
+    let from = resource.offset.unwrap_or(0);
+    reshape(resource, |_, bytes| {
         let position = weak_spot(&batches(bytes).next()?.ok()?, from);
         let mut changed = bytes.to_vec();
         changed[position] ^= 1;

@@ -1,0 +1,120 @@
+//! The one way in which a Kafka request is served, whatever its API.
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use kafka_protocol::ResponseError;
+use lowmark_cluster::Call;
+
+use super::{Answer, Api, Context, Declaration, Exchange, Parts, Report};
+use crate::connection::{Closed, Reply};
+
+/// What a handler returns. Most return their response itself, which counts as `Now`.
+pub(crate) enum Handled<T> {
+    Now(T),
+    /// The request is applied. Its response waits for the disk, and the connection takes the next request meanwhile.
+    Later(BoxFuture<'static, T>),
+}
+
+impl<T> From<T> for Handled<T> {
+    fn from(response: T) -> Self {
+        Self::Now(response)
+    }
+}
+
+/// Sets the reply's throttle time, if it has one.
+type SetThrottle<R> = fn(&mut <R as kafka_protocol::protocol::Request>::Response, i32);
+
+pub(super) async fn serve<R: Api>(
+    mut cx: Context<'_>,
+    body: Bytes,
+    set_throttle: SetThrottle<R>,
+) -> Result<Answer, Closed> {
+    let version = cx.version;
+    cx.call.bytes = body.len();
+    let mut request = R::read_request(body, version).map_err(|error| {
+        let (api, client) = (cx.call.api.name, &cx.call.client.id);
+        Closed::Refused(format!("malformed {api} v{version} request from client {client:?}: {error}"))
+    })?;
+    let door = cx.door;
+    request.declare(&mut Declaration { cluster: &door.cluster, call: &mut cx.call, version });
+    cx.before().await?;
+
+    // The handler takes the request, so a copy is kept wherever a refusal may have to be built from it.
+    let is_refused = cx.call.any_refusal().is_some();
+    let original = (is_refused || cx.call.effects.met_rules).then(|| Box::new(request.clone()));
+    let handled = match keep_allowed(&mut request, &cx.call) {
+        Ok(()) => {
+            cx.call.was_handled = true;
+            request.handle(&mut cx).await.into()
+        }
+        Err(error) => {
+            cx.call.refusal = Some(error);
+            Handled::Now(request.refuse(version, error))
+        }
+    };
+    let exchange = cx.into_exchange();
+    Ok(match handled {
+        Handled::Now(response) => Answer::Now(reply(exchange, original, response, set_throttle).await?),
+        Handled::Later(response) => {
+            Answer::Later(Box::pin(async move { reply(exchange, original, response.await, set_throttle).await }))
+        }
+    })
+}
+
+/// Takes the refused resources out of `request`, or gives the error that refuses all of it.
+fn keep_allowed<R: Api>(request: &mut R, call: &Call) -> Result<(), ResponseError> {
+    let Some(error) = call.any_refusal() else { return Ok(()) };
+    let mut parts = Parts::new(&call.resources);
+    if call.refusal.is_none() && request.split(|key| parts.refusal(key).is_none()) { Ok(()) } else { Err(error) }
+}
+
+/// Makes `response` carry every refusal in `call`.
+fn add_refusals<R: Api>(original: &R, response: &mut R::Response, call: &Call, version: i16) {
+    if let Some(error) = call.refusal {
+        *response = original.clone().refuse(version, error);
+        return;
+    }
+    let mut errors: Vec<_> = call.resources.iter().filter_map(|resource| resource.refusal).collect();
+    errors.sort_by_key(ResponseError::code);
+    errors.dedup();
+    let mut parts = Parts::new(&call.resources);
+    for error in errors {
+        let mut refused = original.clone();
+        if !refused.split(|key| parts.refusal(key) == Some(error)) {
+            *response = refused.refuse(version, error);
+            return;
+        }
+        R::merge(response, refused.refuse_part(version, error), &mut parts);
+    }
+}
+
+fn count_refusals(call: &Call) -> usize {
+    usize::from(call.refusal.is_some()) + call.resources.iter().filter(|resource| resource.refusal.is_some()).count()
+}
+
+async fn reply<R: Api>(
+    mut exchange: Exchange,
+    original: Option<Box<R>>,
+    mut response: R::Response,
+    set_throttle: SetThrottle<R>,
+) -> Result<Reply, Closed> {
+    let version = exchange.version;
+    if let Some(original) = &original
+        && exchange.call.was_handled
+    {
+        add_refusals(&**original, &mut response, &exchange.call, version);
+    }
+    Report::fill(&mut exchange.call, |report| R::report(&response, report));
+
+    let refusals = count_refusals(&exchange.call);
+    exchange.after().await?;
+    if let Some(original) = &original
+        && count_refusals(&exchange.call) > refusals
+    {
+        add_refusals(&**original, &mut response, &exchange.call, version);
+        Report::fill(&mut exchange.call, |report| R::report(&response, report));
+    }
+    set_throttle(&mut response, exchange.call.effects.throttle_ms.try_into().unwrap_or(i32::MAX));
+    R::finish(&mut response, &mut exchange);
+    R::write_reply(&exchange, &response)
+}
