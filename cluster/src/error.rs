@@ -34,6 +34,8 @@ pub enum PartitionError {
     UnexpectedOffset { expected: KafkaOffset, end: KafkaOffset },
     #[error("{in_sync} replicas are in sync, and min.insync.replicas is {required}")]
     NotEnoughReplicas { in_sync: usize, required: usize },
+    #[error("the new leader's high watermark has yet to catch up")]
+    OffsetNotAvailable,
     #[error("the topic's cleanup.policy lacks \"delete\"")]
     DeletionNotAllowed,
     #[error("clients may not change an internal topic")]
@@ -59,6 +61,7 @@ impl PartitionError {
             Self::Append(error) => append_code(error),
             Self::UnexpectedOffset { .. } => ResponseError::InvalidRequest,
             Self::NotEnoughReplicas { .. } => ResponseError::NotEnoughReplicas,
+            Self::OffsetNotAvailable => ResponseError::OffsetNotAvailable,
             // A follower's refusal must not be retriable, or a producer would try for minutes.
             Self::DeletionNotAllowed | Self::ReadOnly => ResponseError::PolicyViolation,
             Self::InternalTopic => ResponseError::InvalidTopicException,

@@ -117,6 +117,13 @@ impl Cluster {
                 let cause = format!("Broker {broker} is not a replica of {partition:?}: {:?}.", partition.replicas());
                 return Err(AdminError::InvalidRequest(cause));
             }
+            let (_, replicas) = partition.leadership();
+            if lose_from.is_none() && !replicas.in_sync().any(|replica| replica == broker) {
+                let cause = format!(
+                    "Broker {broker} lacks records of {partition:?}, so only an unclean election can make it lead."
+                );
+                return Err(AdminError::InvalidRequest(cause));
+            }
             if let Some(requested) = lose_from {
                 partition.admit_client_write()?;
                 let (start, end) = (partition.bounds().start, partition.bounds().end);
@@ -130,6 +137,34 @@ impl Cluster {
         .await
     }
 
+    /// Gives a partition that has no leader to the live replica with the most records, and loses the rest.
+    pub async fn elect_unclean(&self, partition: Arc<Partition>) -> Result<Leader, AdminError> {
+        self.amend(move |cluster, file| {
+            if partition.leader().broker.is_none() {
+                cluster.reserve_epochs(file, std::slice::from_ref(&partition))?;
+                partition.elect_best(true)?;
+            }
+            Ok(partition.leader())
+        })
+        .await
+    }
+
+    /// Holds the elections that `unclean.leader.election.enable` allows, after a change of configs.
+    pub async fn elect_where_allowed(&self) -> Result<(), AdminError> {
+        for partition in self.partitions() {
+            if partition.leader().broker.is_none() && partition.config().unclean_leader_election {
+                self.elect_unclean(partition).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The rack of `broker`. The brokers take the racks of `broker.rack` in turn.
+    pub fn rack(&self, broker: BrokerId) -> Option<String> {
+        let racks = &self.config().broker_rack;
+        Some(racks[self.broker_index(broker).checked_rem(racks.len())?].clone())
+    }
+
     pub async fn move_coordinator(&self, broker: BrokerId) -> Result<(), AdminError> {
         self.amend(move |cluster, _| {
             cluster.check_live_broker(broker)?;
@@ -139,7 +174,7 @@ impl Cluster {
         .await
     }
 
-    /// Marks a broker as stopped or started, and elects a live replica wherever the leader is not one. Leaders do not
+    /// Marks a broker as stopped or started, and elects an in-sync replica wherever the leader is stopped. Leaders do not
     /// move back by themselves. The Kafka door closes and opens the listener.
     pub async fn set_broker_up(&self, broker: BrokerId, up: bool) -> Result<(), AdminError> {
         self.amend(move |cluster, file| {
@@ -150,14 +185,7 @@ impl Cluster {
             next.up[cluster.broker_index(broker)] = up;
             next.coordinator = next.coordinator.filter(|&current| next.is_up(current)).or(next.controller());
             for partition in partitions {
-                let live: Vec<_> =
-                    partition.replicas().iter().copied().filter(|&replica| next.is_up(replica)).collect();
-                partition.set_in_sync_replicas(live.len());
-                let current = partition.leader().broker;
-                let leader = current.filter(|current| live.contains(current)).or(live.first().copied());
-                if leader != current
-                    && let Err(error) = partition.elect(leader, None)
-                {
+                if let Err(error) = partition.set_live_brokers(|broker| next.is_up(broker)) {
                     tracing::warn!("{partition:?} has no new leader: {error}");
                 }
             }

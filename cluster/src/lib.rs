@@ -33,7 +33,9 @@ pub use internal_log::{InternalLog, Replayed};
 pub use leadership::{BrokerId, Membership};
 pub use long_poll::{PollLimits, Want};
 pub use lowmark_storage::{Bounds, Extent, Isolation, OffsetOutOfRange, StorageError};
-pub use partition::{Access, Acks, Diverged, Leader, OffsetQuery, Partition, Receipt, Records, Served, TimedPosition};
+pub use partition::{
+    Access, Acks, Diverged, Leader, OffsetQuery, Partition, Receipt, Records, ReplicaSet, Served, TimedPosition,
+};
 pub use pipeline::{CutOff, Exchange, Hooks};
 pub use store::{StoredPartition, stored_partitions};
 pub use topic::{NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal_topic};

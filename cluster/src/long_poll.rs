@@ -40,6 +40,7 @@ impl Want {
 /// Reads each partition once. The flag says whether that is reason enough to answer.
 async fn read_all(wants: &[Want], limits: PollLimits) -> (Vec<Result<Served, PartitionError>>, bool) {
     let (mut results, mut total_bytes, mut urgent) = (Vec::with_capacity(wants.len()), 0, wants.is_empty());
+    let mut counted_bytes = 0;
     for want in wants {
         let request = ReadRequest {
             offset: want.offset,
@@ -52,12 +53,18 @@ async fn read_all(wants: &[Want], limits: PollLimits) -> (Vec<Result<Served, Par
             Err(error) => Err(error.clone()),
         };
         match &result {
-            Ok(served) if served.diverged.is_none() => total_bytes += served.records.size_bytes(),
+            Ok(served) if served.diverged.is_none() => {
+                let size = served.records.size_bytes();
+                total_bytes += size;
+                // Kafka fills a read up to its limit with a piece of the next batch, which counts towards the minimum.
+                let is_full = served.next < served.bounds.limit(limits.isolation);
+                counted_bytes += if is_full { size.max(request.max_bytes) } else { size };
+            }
             _ => urgent = true,
         }
         results.push(result);
     }
-    (results, urgent || total_bytes >= limits.min_bytes)
+    (results, urgent || counted_bytes >= limits.min_bytes)
 }
 
 impl Cluster {

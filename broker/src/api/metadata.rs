@@ -21,9 +21,9 @@ use super::{Api, Context, Declaration, Key, Parts, Report};
 const MAX_AUTO_CREATED: usize = 1000;
 
 fn describe_partition(partition: &Partition, membership: &Membership, version: i16) -> MetadataResponsePartition {
-    let leader = partition.leader();
+    let (leader, brokers) = (partition.leader(), partition.replicas());
     let replicas = |up| {
-        let matching = partition.replicas().iter().filter(move |&&broker| membership.is_up(broker) == up);
+        let matching = brokers.iter().filter(move |&&broker| membership.is_up(broker) == up);
         matching.copied().map(messages::BrokerId).collect::<Vec<_>>()
     };
     let (live, offline) = (replicas(true), replicas(false));
@@ -32,7 +32,7 @@ fn describe_partition(partition: &Partition, membership: &Membership, version: i
         Some(_) if version == 0 && !offline.is_empty() => ResponseError::ReplicaNotAvailable.code(),
         Some(_) => 0,
     };
-    let all = partition.replicas().iter().copied().map(messages::BrokerId);
+    let all = brokers.iter().copied().map(messages::BrokerId);
     MetadataResponsePartition::default()
         .with_error_code(error)
         .with_partition_index(partition.index())

@@ -15,6 +15,10 @@ pub struct Profile {
     pub enforces_acls: bool,
     /// Whether each group and transactional id has a coordinator of its own, chosen by its key.
     pub many_coordinators: bool,
+    /// Whether a topic's `compression.type` changes the codec of the batches that it is sent.
+    pub recompresses: bool,
+    /// Whether a follower serves consumers even without a `replica.selector.class`.
+    pub followers_serve_consumers: bool,
     /// What ApiVersions reports as supported and finalized.
     pub features: &'static [FeatureLevel],
     api_column: usize,
@@ -32,6 +36,7 @@ pub enum Feature {
     Transaction,
     Group,
     Share,
+    EligibleLeaderReplicas,
 }
 
 /// A feature is finalized at the highest level that is supported.
@@ -48,6 +53,7 @@ impl Feature {
             Self::Transaction => "transaction.version",
             Self::Group => "group.version",
             Self::Share => "share.version",
+            Self::EligibleLeaderReplicas => "eligible.leader.replicas.version",
         }
     }
 }
@@ -61,6 +67,8 @@ impl Profile {
     pub const BLEND: Self = Self {
         enforces_acls: false,
         many_coordinators: false,
+        recompresses: false,
+        followers_serve_consumers: false,
         features: &[],
         api_column: 0,
         knows: &[Releases::Until4, Releases::Since4],
@@ -71,6 +79,8 @@ impl Profile {
     pub const KAFKA_3_9: Self = Self {
         enforces_acls: true,
         many_coordinators: true,
+        recompresses: true,
+        followers_serve_consumers: true,
         features: &[feature(Feature::Metadata, 1..=21)],
         api_column: 1,
         knows: &[Releases::Until4],
@@ -85,7 +95,13 @@ impl Profile {
     pub const KAFKA_4_4: Self = Self {
         enforces_acls: true,
         many_coordinators: true,
-        features: &[feature(Feature::Metadata, 7..=33), feature(Feature::Group, 0..=1)],
+        recompresses: true,
+        followers_serve_consumers: true,
+        features: &[
+            feature(Feature::Metadata, 7..=33),
+            feature(Feature::Group, 0..=1),
+            feature(Feature::EligibleLeaderReplicas, 0..=1),
+        ],
         api_column: 2,
         knows: &[Releases::Since4],
         lists: Releases::Since4,

@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use lowmark_records::TimestampType;
+use lowmark_records::{Codec, TimestampType};
 use lowmark_storage::LogConfig;
 
 use super::definition::{MAX_VALUE_BYTES, parse_flag};
 use super::table::{self, topic_definition};
-use super::{BrokerConfig, ConfigError, Overrides, Profile, list_items};
+use super::{BrokerConfig, ConfigError, Feature, Overrides, Profile, list_items};
 
 /// How often `fsync=interval` syncs, unless `flush.ms` says otherwise.
 const DEFAULT_FLUSH_INTERVAL_MS: i64 = 1000;
@@ -22,6 +22,12 @@ pub struct TopicConfig {
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
     pub min_insync_replicas: usize,
+    pub unclean_leader_election: bool,
+    /// Whether a replica that has every record below the high watermark may lead.
+    pub has_eligible_leader_replicas: bool,
+    /// The codec of stored batches, or `None` to keep the producer's.
+    pub codec: Option<Codec>,
+    pub cleaner_rest_ms: i64,
     pub retention_check_ms: i64,
     pub flush_interval_ms: i64,
 }
@@ -48,6 +54,14 @@ impl TopicConfig {
             timestamp_before_max_ms: values.timestamp_limit("message.timestamp.before.max.ms")?,
             timestamp_after_max_ms: values.timestamp_limit("message.timestamp.after.max.ms")?,
             min_insync_replicas: values.number("min.insync.replicas")?,
+            unclean_leader_election: parse_flag(&values.text("unclean.leader.election.enable")) == Some(true),
+            has_eligible_leader_replicas: broker.profile().level(Feature::EligibleLeaderReplicas) > 0,
+            codec: match &*values.text("compression.type") {
+                _ if !broker.profile().recompresses => None,
+                "uncompressed" => Some(Codec::None),
+                name => Codec::ALL.into_iter().find(|codec| codec.name() == name),
+            },
+            cleaner_rest_ms: if broker.kafka_pace() { broker.log_cleaner_backoff_ms } else { 0 },
             retention_check_ms: broker.log_retention_check_interval_ms,
             flush_interval_ms: match values.number("flush.ms")? {
                 i64::MAX => DEFAULT_FLUSH_INTERVAL_MS,

@@ -94,8 +94,19 @@ impl Partition {
         }
     }
 
-    /// Checks a client's batch against the topic's settings.
+    /// Checks a client's batch against the topic's settings, and gives it the topic's codec.
     pub async fn validate(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
+        let batch = self.check(records).await?;
+        let config = self.config();
+        match config.codec {
+            Some(codec) if batch.header().codec()? != codec => {
+                Ok(self.services.computing(move || batch.recompressed(codec, config.max_message_bytes)).await?)
+            }
+            _ => Ok(batch),
+        }
+    }
+
+    async fn check(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
         let rules = self.produce_rules();
         if records.len() <= QUICK_COMPRESSED_BYTES || !BatchHeader::parse(records)?.is_compressed() {
             let quick = ProduceRules { max_decompressed_bytes: QUICK_DECOMPRESSED_BYTES, ..rules };
@@ -123,10 +134,8 @@ impl Partition {
         let now = self.services.clock.now();
         self.change(|state| {
             state.admit(access)?;
-            let (in_sync, required) =
-                (state.in_sync_replicas, state.config.min_insync_replicas.min(self.replicas.len()));
-            if acks == Acks::All && access.broker.is_some() && in_sync < required {
-                return Err(PartitionError::NotEnoughReplicas { in_sync, required });
+            if acks == Acks::All {
+                state.check_enough_replicas()?;
             }
             let end = state.log.bounds().end;
             if let Some(expected) = expected.filter(|&expected| expected != end) {

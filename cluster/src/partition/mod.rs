@@ -4,9 +4,11 @@
 //! under it and run outside it.
 
 mod append;
+mod election;
 mod flush;
 mod read;
 mod replica;
+mod replica_set;
 mod upkeep;
 
 use std::sync::Arc;
@@ -18,6 +20,7 @@ use tokio::sync::watch;
 
 pub use append::{Acks, Receipt};
 pub use read::{Diverged, OffsetQuery, Records, Served, TimedPosition};
+pub use replica_set::ReplicaSet;
 
 use crate::config::TopicConfig;
 use crate::services::Services;
@@ -26,7 +29,7 @@ use crate::{BrokerId, PartitionError, is_internal_topic};
 /// Who leads a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Leader {
-    /// `None` while every replica is stopped.
+    /// `None` while no live replica may lead.
     pub broker: Option<BrokerId>,
     pub epoch: i32,
 }
@@ -42,7 +45,6 @@ pub struct Access {
 pub struct Partition {
     topic: Arc<str>,
     index: i32,
-    replicas: Vec<BrokerId>,
     state: Mutex<State>,
     changes: watch::Sender<()>,
     services: Arc<Services>,
@@ -52,7 +54,9 @@ struct State {
     log: Log,
     config: Arc<TopicConfig>,
     leader: Leader,
-    in_sync_replicas: usize,
+    /// Where the log ended when the leader was elected.
+    epoch_start: KafkaOffset,
+    replicas: ReplicaSet,
     unclean_elections: u64,
     /// The last append failed on the disk, and the log has said so.
     disk_refuses: bool,
@@ -60,6 +64,8 @@ struct State {
     retired: bool,
     flusher: flush::Flusher,
     upkeep_due_ms: Option<i64>,
+    /// When the cleaner last looked at this log.
+    cleaned_ms: i64,
 }
 
 impl State {
@@ -97,20 +103,24 @@ impl Partition {
         if !services.follower {
             log.begin_epoch(epoch, services.clock.now())?;
         }
-        let live = replicas.iter().copied().filter(|&broker| is_up(broker));
-        let state = Mutex::new(State {
+        let replicas = ReplicaSet::new(replicas, is_up);
+        let leader = Leader { broker: replicas.in_sync().next(), epoch };
+        let mut state = State {
+            epoch_start: log.durable_end(),
             log,
             config,
-            leader: Leader { broker: live.clone().next(), epoch },
-            in_sync_replicas: live.count(),
+            leader,
+            replicas,
             unclean_elections: 0,
             disk_refuses: false,
             retired: false,
             flusher: flush::Flusher::default(),
             upkeep_due_ms: None,
-        });
+            cleaned_ms: services.clock.now_ms(),
+        };
+        state.replicate();
         let changes = watch::Sender::new(());
-        Ok(Arc::new(Self { topic, index, replicas, state, changes, services: services.clone() }))
+        Ok(Arc::new(Self { topic, index, state: Mutex::new(state), changes, services: services.clone() }))
     }
 
     /// Starts the flush and upkeep that a recovered log may be owed.
@@ -153,11 +163,6 @@ impl Partition {
 
     pub fn index(&self) -> i32 {
         self.index
-    }
-
-    /// The preferred leader comes first.
-    pub fn replicas(&self) -> &[BrokerId] {
-        &self.replicas
     }
 
     pub fn leader(&self) -> Leader {
@@ -204,44 +209,13 @@ impl Partition {
         }
     }
 
-    /// Stops the high watermark as a slow replica would, or frees it.
-    pub fn hold_watermark(self: &Arc<Self>, hold: bool) {
-        self.change(|state| state.log.hold_watermark(hold));
-    }
-
     pub(crate) fn set_config(self: &Arc<Self>, config: Arc<TopicConfig>) {
         self.change(|state| {
             state.log.set_config(config.log.clone());
             state.config = config;
             state.upkeep_due_ms = None;
+            state.replicate();
         });
-    }
-
-    pub(crate) fn set_in_sync_replicas(&self, count: usize) {
-        self.state.lock().in_sync_replicas = count;
-    }
-
-    /// Begins a new epoch under `broker`. With `lose_from` the election is unclean, and the log loses that suffix.
-    pub(crate) fn elect(
-        self: &Arc<Self>,
-        broker: Option<BrokerId>,
-        lose_from: Option<KafkaOffset>,
-    ) -> Result<Leader, PartitionError> {
-        let now = self.services.clock.now();
-        self.change(|state| {
-            state.admit(Access::default())?;
-            if let Some(from) = lose_from {
-                state.unclean_elections += 1;
-                state.log.truncate_suffix(from, now)?;
-            }
-            // A follower's epochs are its leader's.
-            if !self.services.follower {
-                state.log.begin_epoch(state.leader.epoch + 1, now)?;
-                state.leader.epoch += 1;
-            }
-            state.leader.broker = broker;
-            Ok(state.leader)
-        })
     }
 
     pub(crate) fn retire(self: &Arc<Self>) {

@@ -136,13 +136,17 @@ impl Partition {
         isolation: Isolation,
         access: Access,
     ) -> Result<Option<TimedPosition>, PartitionError> {
-        let lookup = {
+        let (lookup, may_be_stale) = {
             let state = self.state.lock();
             state.admit(access)?;
             let bounds = state.log.bounds();
+            // KIP-207: the last leader may have reported a higher watermark than this one has reached.
+            let is_consumer = access.broker.is_some() && isolation != Isolation::Replica;
+            let may_be_stale = is_consumer && bounds.high_watermark < state.epoch_start;
             let at = |offset, leader_epoch| Ok(Some(TimedPosition { offset, timestamp_ms: None, leader_epoch }));
             let query = match (query, isolation) {
                 (OffsetQuery::Earliest, _) => return at(bounds.start, state.log.epoch_of(bounds.start)),
+                (OffsetQuery::Latest, _) if may_be_stale => return Err(PartitionError::OffsetNotAvailable),
                 (OffsetQuery::Latest, Isolation::Committed) => return at(bounds.last_stable, Some(state.leader.epoch)),
                 (OffsetQuery::Latest, Isolation::Uncommitted) => {
                     return at(bounds.high_watermark, Some(state.leader.epoch));
@@ -151,9 +155,12 @@ impl Partition {
                 (OffsetQuery::MaxTimestamp, _) => TimeQuery::MaxTimestamp,
                 (OffsetQuery::AtOrAfter(timestamp_ms), _) => TimeQuery::AtOrAfter(timestamp_ms),
             };
-            state.log.time_lookup(query, isolation)?
+            (state.log.time_lookup(query, isolation)?, may_be_stale)
         };
         let found = self.services.computing(move || lookup.run()).await?;
+        if found.is_none() && may_be_stale {
+            return Err(PartitionError::OffsetNotAvailable);
+        }
         Ok(found.map(|found| TimedPosition {
             offset: found.offset,
             timestamp_ms: Some(found.timestamp_ms),

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use lowmark_storage::{Cleaning, Now};
+
 use super::{Access, Partition, State};
 use crate::PartitionError;
 use crate::config::TopicConfig;
@@ -17,6 +19,18 @@ fn grace_ms(config: &TopicConfig) -> i64 {
     let log = &config.log;
     let prompt = (log.compact || log.retention_bytes.is_some()).then_some(PROMPT_UPKEEP_MS);
     [log.retention_ms.filter(|_| log.delete), prompt].into_iter().flatten().fold(config.retention_check_ms, i64::min)
+}
+
+impl State {
+    /// Unless it is forced, the cleaner rests between its rounds.
+    fn begin_cleaning(&mut self, now: Now, force: bool) -> Option<Cleaning> {
+        let rested_ms = now.ms().saturating_sub(self.cleaned_ms);
+        if !force && (0..self.config.cleaner_rest_ms).contains(&rested_ms) {
+            return None;
+        }
+        self.cleaned_ms = now.ms();
+        self.log.begin_cleaning(now, force)
+    }
 }
 
 impl Partition {
@@ -79,7 +93,7 @@ impl Partition {
 
     async fn clean(self: &Arc<Self>, force: bool) -> Result<(), PartitionError> {
         let now = self.services.clock.now();
-        let Some(cleaning) = self.state.lock().log.begin_cleaning(now, force) else { return Ok(()) };
+        let Some(cleaning) = self.state.lock().begin_cleaning(now, force) else { return Ok(()) };
         let partition = self.clone();
         let clean = move || {
             let cleaned = cleaning.run();

@@ -1,10 +1,12 @@
 //! What a producer's batch must satisfy before it is appended, in the order in which Kafka checks it.
 
+use std::io::Read;
+
 use bytes::Bytes;
 
 use crate::build::NO_TIMESTAMP;
 use crate::{
-    Batch, BatchError, BatchHeader, BrokenRule, HEADER_BYTES, MAX_DECOMPRESSED_BYTES, RecordView, RefusedRecord,
+    Batch, BatchError, BatchHeader, BrokenRule, Codec, HEADER_BYTES, MAX_DECOMPRESSED_BYTES, RecordView, RefusedRecord,
     TimestampType, batches,
 };
 
@@ -124,6 +126,23 @@ impl ValidBatch {
             header.seal(batch.body());
         }
         Ok(Self { header, body: records.slice(HEADER_BYTES..header.size_bytes) })
+    }
+
+    /// The same records under `codec`, unless that makes the batch larger than `max_batch_bytes`.
+    pub fn recompressed(mut self, codec: Codec, max_batch_bytes: usize) -> Result<Self, BatchError> {
+        let source = self.header.codec()?;
+        let mut plain = Vec::new();
+        // Validation has read the whole stream, so its size is within the limit.
+        let decoded = source.decoder(&self.body).and_then(|mut decoder| decoder.read_to_end(&mut plain));
+        decoded.map_err(|error| source.failure(&error))?;
+        self.body = codec.compress(plain).into();
+        self.header.clear_codec();
+        self.header.attributes |= codec as i16;
+        self.header.seal(&self.body);
+        if self.header.size_bytes > max_batch_bytes {
+            return Err(BatchError::TooLarge { size: self.header.size_bytes, limit: max_batch_bytes });
+        }
+        Ok(self)
     }
 
     pub fn header(&self) -> &BatchHeader {

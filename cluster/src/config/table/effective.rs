@@ -38,6 +38,7 @@ broker_config! {
     fsync: Fsync = unset("fsync", Kind::String).one_of(&["always", "interval", "never"]);
     max_partitions: usize = int("max.partitions", "100000").at_least(1).cluster_wide();
     auto_create_topics_enable: bool = flag("auto.create.topics.enable", "true");
+    broker_rack: Vec<String> = unset("broker.rack", Kind::String);
     connections_max_idle_ms: i64 = long("connections.max.idle.ms", "600000");
     default_replication_factor: i32 = unset("default.replication.factor", Kind::Int).between(1, i16::MAX as i64);
     delete_topic_enable: bool = flag("delete.topic.enable", "true");
@@ -52,6 +53,7 @@ broker_config! {
     group_max_session_timeout_ms: i32 = int("group.max.session.timeout.ms", "1800000");
     group_max_size: usize = int("group.max.size", INT_MAX).at_least(1);
     group_min_session_timeout_ms: i32 = int("group.min.session.timeout.ms", "6000");
+    log_cleaner_backoff_ms: i64 = long("log.cleaner.backoff.ms", "15000").at_least(0).cluster_wide();
     log_retention_check_interval_ms: i64 = long("log.retention.check.interval.ms", "300000").at_least(1);
     max_connections: usize = int("max.connections", "10000").at_least(0).cluster_wide();
     max_request_partition_size_limit: usize = int("max.request.partition.size.limit", "2000").at_least(1);
@@ -61,6 +63,7 @@ broker_config! {
     offsets_retention_minutes: i64 = int("offsets.retention.minutes", "10080").at_least(1);
     producer_id_expiration_ms: i64 = int("producer.id.expiration.ms", "86400000").at_least(1).cluster_wide();
     queued_max_request_bytes: i64 = long("queued.max.request.bytes", "268435456");
+    replica_selector_class: Option<String> = unset("replica.selector.class", Kind::String);
     max_request_bytes: usize = int("socket.request.max.bytes", "104857600").at_least(1);
     transaction_max_timeout_ms: i32 = int("transaction.max.timeout.ms", "900000").at_least(1);
     transaction_partition_verification_enable: bool = flag("transaction.partition.verification.enable", "true").cluster_wide();
@@ -77,6 +80,8 @@ pub(super) const HANDED_ON: &[Definition] = &[
     flag("schema.registry.replay.on.startup", "false"),
     text("schema.registry.transport", "rpc").one_of(&["rpc", "kafka"]),
     unset("security.protocol", Kind::String).unlisted(),
+    text("compression.type", "producer").one_of(checks::CODECS).cluster_wide(),
+    flag("unclean.leader.election.enable", "false").cluster_wide(),
     long("log.cleaner.delete.retention.ms", "86400000").at_least(0).cluster_wide(),
     long("log.cleaner.max.compaction.lag.ms", LONG_MAX).at_least(1).cluster_wide(),
     double("log.cleaner.min.cleanable.ratio", "0.5").between(0, 1).cluster_wide(),

@@ -4,6 +4,7 @@ use super::{Definition, Kind, LONG_MAX, checks, double, flag, int, list, long, t
 
 pub(super) const EFFECTIVE: &[Definition] = &[
     list("cleanup.policy", "delete").one_of(checks::CLEANUP_POLICIES),
+    text("compression.type", "producer").one_of(checks::CODECS),
     long("delete.retention.ms", "86400000").at_least(0),
     long("flush.ms", LONG_MAX).at_least(0),
     long("max.compaction.lag.ms", LONG_MAX).at_least(1),
@@ -19,13 +20,13 @@ pub(super) const EFFECTIVE: &[Definition] = &[
     long("retention.ms", "604800000").at_least(-1),
     int("segment.bytes", "1073741824").at_least(14),
     long("segment.ms", "604800000").at_least(1),
+    flag("unclean.leader.election.enable", "false"),
 ];
 
 /// Checked, kept and described, but without effect here.
 pub(super) const INERT: &[Definition] = &[
     int("compression.gzip.level", "-1").checked_by(checks::gzip_level),
     int("compression.lz4.level", "9").between(1, 17),
-    text("compression.type", "producer").one_of(checks::CODECS),
     int("compression.zstd.level", "3").between(-131072, 22),
     long("file.delete.delay.ms", "60000").at_least(0),
     long("flush.messages", LONG_MAX).at_least(1),
@@ -42,7 +43,6 @@ pub(super) const INERT: &[Definition] = &[
     flag("remote.storage.enable", "false"),
     int("segment.index.bytes", "10485760").at_least(4),
     long("segment.jitter.ms", "0").at_least(0),
-    flag("unclean.leader.election.enable", "false"),
     flag("errors.deadletterqueue.group.enable", "false").since_4(),
     unset("internal.segment.bytes", Kind::Int).unlisted().since_4(),
     int("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).since_4(),
