@@ -185,7 +185,7 @@ def test_protobuf_agrees_with_confluent(broker, cli, registry, message, value):
     register(broker, PROTO_ORDER, file_name="order.proto", references=references)
     kind = protobuf_class(registry, message)
     native = json_format.ParseDict(value, kind())
-    serializer = ProtobufSerializer(kind, registry, {"auto.register.schemas": False, "use.latest.version": True})
+    serializer = ProtobufSerializer(kind, registry)
     kafka.produce(broker, "t", [serializer(native, context())])
     assert [(record["value"], record["value_message"]) for record in decoded(broker, cli)] == [(value, message)]
     theirs, ours = encode(broker, value, **({} if message == "shop.Order" else {"value_message": message}))
