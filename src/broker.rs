@@ -84,9 +84,15 @@ impl Broker {
         format!("{}://{}", self.plan.security.http_scheme(), reachable(&self.plan.ports.admin))
     }
 
-    /// The folder that holds the logs.
+    /// The folder that holds the logs. A temporary one is kept in memory while it is small; this call writes it out.
     pub fn data_dir(&self) -> &Path {
         self.plan.folder.path()
+    }
+
+    /// As [`Self::data_dir`], but it leaves in memory what is there.
+    #[doc(hidden)]
+    pub fn data_dir_name(&self) -> &Path {
+        self.plan.folder.location()
     }
 
     /// Closes every connection, flushes, and starts again from the data folder, on the same ports. Rules added with
@@ -121,7 +127,7 @@ impl fmt::Debug for Broker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Broker")
             .field("kafka", &self.kafka_addrs())
-            .field("data_dir", &self.data_dir())
+            .field("data_dir", &self.data_dir_name())
             .finish_non_exhaustive()
     }
 }

@@ -40,6 +40,7 @@ pub struct Builder {
     advertise: Option<String>,
     extra_listeners: Vec<(SocketAddr, String)>,
     data_dir: Option<PathBuf>,
+    disk: Option<Arc<dyn lowmark_storage::Disk>>,
     brokers: usize,
     emulation: Emulation,
     topics: Vec<NewTopic>,
@@ -63,6 +64,7 @@ impl Default for Builder {
             advertise: None,
             extra_listeners: Vec::new(),
             data_dir: None,
+            disk: None,
             brokers: 1,
             emulation: Emulation::default(),
             topics: Vec::new(),
@@ -118,6 +120,12 @@ impl Builder {
     /// Keeps the data in this folder, and makes `fsync` default to `always`. By default the folder is a temporary one.
     pub fn data_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { data_dir: Some(folder.into()), ..self }
+    }
+
+    /// Puts [`Self::data_dir`] on a simulated disk, for lowmark's own tests.
+    #[doc(hidden)]
+    pub fn disk(self, disk: Arc<dyn lowmark_storage::Disk>) -> Self {
+        Self { disk: Some(disk), ..self }
     }
 
     /// Plays this many brokers, from 1 to 64.
@@ -282,8 +290,8 @@ impl Builder {
             seeds: self.parse_seeds()?,
             ports: self.bind_ports()?,
             folder: match self.data_dir {
-                Some(folder) => Folder::Kept(folder),
-                None => Folder::Temporary(tempfile::Builder::new().prefix("lowmark-").tempdir()?),
+                Some(folder) => Folder::kept(folder, self.disk),
+                None => Folder::temporary()?,
             },
             settings: Arc::new(settings),
             topics: self.topics,

@@ -18,6 +18,7 @@ mod broker;
 mod builder;
 mod emulation;
 mod error;
+mod folder;
 mod stack;
 mod verbs;
 

@@ -1,7 +1,6 @@
 //! One run of a broker: the cluster and every door on it, on a runtime of their own.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -12,9 +11,9 @@ use lowmark_lab::{Faults, Lab, NewRecord};
 use lowmark_net::http::{self, Protocol, ServeOptions};
 use lowmark_net::security::Security;
 use lowmark_registry::{LogEndpoint, Registry, RegistryConfig, Transport};
-use tempfile::TempDir;
 use tokio::runtime::{Handle, Runtime};
 
+pub(crate) use crate::folder::Folder;
 use crate::{Error, Fault};
 
 const MAX_WORKERS: usize = 4;
@@ -31,11 +30,6 @@ pub(crate) struct Ports {
     pub rpc: Arc<Port>,
     pub registry: Arc<Port>,
     pub admin: Arc<Port>,
-}
-
-pub(crate) enum Folder {
-    Kept(PathBuf),
-    Temporary(TempDir),
 }
 
 /// What stays the same across restarts.
@@ -70,15 +64,6 @@ impl Drop for OwnRuntime {
     }
 }
 
-impl Folder {
-    pub fn path(&self) -> &Path {
-        match self {
-            Self::Kept(path) => path,
-            Self::Temporary(folder) => folder.path(),
-        }
-    }
-}
-
 /// An address at which this machine can reach `port`, also when it listens on every interface.
 pub(crate) fn reachable(port: &Port) -> SocketAddr {
     let address = port.address();
@@ -100,12 +85,12 @@ pub(crate) fn wait_on<T: Send + 'static>(
 }
 
 /// How the process's limit on open files is shared out.
-struct FileBudget {
-    segments: usize,
+pub(crate) struct FileBudget {
+    pub segments: usize,
     sockets: usize,
 }
 
-fn file_budget() -> FileBudget {
+pub(crate) fn file_budget() -> FileBudget {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     let limit = limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
     let segments = (limit / 4).min(MAX_OPEN_SEGMENT_FILES);
@@ -127,17 +112,17 @@ fn new_runtime() -> Result<OwnRuntime, Error> {
 impl Plan {
     fn open_cluster(&self, hooks: Arc<dyn Hooks>) -> Result<Cluster, Error> {
         let options = ClusterOptions {
-            data_dir: self.folder.path().to_owned(),
+            data_dir: self.folder.location().to_owned(),
             durable: matches!(self.folder, Folder::Kept(_)),
             brokers: self.ports.kafka.len(),
             settings: self.settings.clone(),
             // A follower's topics take their shape from the leader's.
             topics: if self.follow.is_some() { Vec::new() } else { self.topics.clone() },
             follower: self.follow.is_some(),
-            max_open_files: file_budget().segments,
+            disk: self.folder.disk(),
             hooks,
         };
-        Cluster::open(options).map_err(|error| Error::from_open(error, self.folder.path().to_owned()))
+        Cluster::open(options).map_err(|error| Error::from_open(error, self.folder.location().to_owned()))
     }
 
     fn registry_endpoint(&self) -> LogEndpoint {
@@ -177,6 +162,7 @@ impl Stack {
         let entered = runtime.1.enter();
         let faults = Arc::new(Faults::default());
         let cluster = plan.open_cluster(faults.clone())?;
+        plan.folder.serve_spill_requests(&cluster)?;
         let options = DoorOptions {
             ports: plan.ports.kafka.clone(),
             advertise: plan.advertise.clone(),

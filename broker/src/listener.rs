@@ -2,9 +2,9 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use lowmark_cluster::{AdminError, BrokerId};
+use lowmark_net::accept_connections;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -12,9 +12,6 @@ use tokio_util::task::TaskTracker;
 
 use crate::door::Door;
 use crate::{KafkaDoor, Port, connection};
-
-/// How long accepting rests after a failure such as running out of file descriptors, which would otherwise spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 /// Why a broker could not be stopped, started or reset.
 #[derive(Debug, thiserror::Error)]
@@ -89,31 +86,16 @@ fn reached_limit(door: &Door) -> Option<&'static str> {
 }
 
 async fn accept(listener: TcpListener, door: Arc<Door>, broker: BrokerId, stop: CancellationToken) {
-    // A run of failures is logged once.
-    let mut failing = false;
-    loop {
-        match listener.accept().await {
-            Ok((socket, peer)) => {
-                if let Some(limit) = reached_limit(&door) {
-                    if !std::mem::replace(&mut failing, true) {
-                        tracing::warn!("refusing Kafka connections, first from {peer}: {limit} is reached");
-                    }
-                    continue;
-                }
-                failing = false;
-                let serving = connection::serve(socket, peer, door.clone(), broker);
-                door.nodes[door.cluster.broker_index(broker)]
-                    .connections
-                    .spawn(stop.child_token().run_until_cancelled_owned(serving));
-            }
-            Err(error) => {
-                if !std::mem::replace(&mut failing, true) {
-                    tracing::warn!("cannot accept Kafka connections for now: {error}");
-                }
-                tokio::time::sleep(ACCEPT_PAUSE).await;
-            }
+    let connections = &door.nodes[door.cluster.broker_index(broker)].connections;
+    let serve = |socket, peer| {
+        if let Some(limit) = reached_limit(&door) {
+            return Err(format!("{limit} is reached"));
         }
-    }
+        let serving = connection::serve(socket, peer, door.clone(), broker);
+        connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
+        Ok(())
+    };
+    accept_connections(listener, serve).await;
 }
 
 impl KafkaDoor {

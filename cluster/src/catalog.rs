@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use lowmark_storage::Log;
+use lowmark_storage::{Disk, Log};
 use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::config::{BrokerConfig, DynamicOverrides, Overrides, TopicConfig};
 use crate::partition::PartitionParts;
 use crate::store::{ClusterFile, TopicFile};
-use crate::topic::names_collide;
+use crate::topic::collision_key;
 use crate::{AdminError, BrokerId, Cluster, NewTopic, OpenError, Partition, PartitionError, Topic};
 use crate::{check_topic_name, is_internal_topic};
 
@@ -21,6 +21,8 @@ const KRAFT_TOPIC: &str = "__cluster_metadata";
 pub(crate) struct Catalog {
     by_name: BTreeMap<Arc<str>, Arc<Topic>>,
     by_id: HashMap<Uuid, Arc<Topic>>,
+    /// The names that hold a dot or an underscore, by [`collision_key`].
+    by_collision_key: HashMap<String, Arc<str>>,
     partition_count: usize,
 }
 
@@ -28,6 +30,9 @@ impl Catalog {
     fn remove(&mut self, name: &str) {
         if let Some(topic) = self.by_name.remove(name) {
             self.by_id.remove(&topic.id);
+            if let Some(key) = collision_key(name) {
+                self.by_collision_key.remove(&key);
+            }
             self.partition_count -= topic.partitions.len();
         }
     }
@@ -36,6 +41,9 @@ impl Catalog {
         self.remove(&topic.name);
         self.partition_count += topic.partitions.len();
         self.by_id.insert(topic.id, topic.clone());
+        if let Some(key) = collision_key(&topic.name) {
+            self.by_collision_key.insert(key, topic.name.clone());
+        }
         self.by_name.insert(topic.name.clone(), topic);
     }
 }
@@ -147,8 +155,7 @@ impl Cluster {
         if catalog.by_name.contains_key(name) {
             return Err(AdminError::TopicExists(name.into()));
         }
-        let mut others = catalog.by_name.keys().take_while(|_| name.contains(['.', '_']));
-        match others.find(|other| names_collide(name, other)) {
+        match collision_key(name).and_then(|key| catalog.by_collision_key.get(&key)) {
             Some(other) => Err(AdminError::InvalidName {
                 name: name.into(),
                 cause: format!("it collides with existing topic: {other}"),
@@ -201,6 +208,10 @@ impl Cluster {
         let mut topic = Topic { name: new.name.as_str().into(), id, partitions: Vec::new(), config, is_copy };
         self.add_partitions(&mut topic, replicas)?;
         self.0.store.create_topic(&topic.to_file())?;
+        if topic.is_internal() {
+            // A coordinator appends under its lock, with no chance to have the folder made first.
+            topic.partitions.iter().for_each(|partition| partition.create_folder_now());
+        }
         Ok(self.publish(topic))
     }
 
@@ -308,25 +319,31 @@ impl Cluster {
         .await
     }
 
-    pub(crate) fn delete_topic_locked(&self, topic: &Topic) -> Result<(), AdminError> {
-        // Retiring comes first: a write must not find the folder gone and make it again.
-        topic.partitions.iter().for_each(Partition::retire);
-        let discarded = self.0.store.discard_topic(&topic.name, topic.id)?;
-        self.0.catalog.write().remove(&topic.name);
-        self.0.topic_changes.send_replace(());
-        let remove = move || {
-            if let Err(error) = std::fs::remove_dir_all(&discarded) {
-                tracing::warn!("{} stays until the next start: {error}", discarded.display());
-            }
-        };
-        self.0.services.tasks.spawn_blocking_on(remove, &self.0.services.runtime);
-        Ok(())
+    /// Takes topics that are deleted on disk out of service, and frees their space.
+    pub(crate) fn drop_deleted(&self, file: &mut ClusterFile, topics: &[Arc<Topic>]) {
+        for topic in topics {
+            topic.partitions.iter().for_each(Partition::retire);
+            self.0.catalog.write().remove(&topic.name);
+            self.0.topic_changes.send_replace(());
+        }
+        let (store, services) = (&self.0.store, &self.0.services);
+        let folders = topics.iter().map(|topic| store.topic_folder(&topic.name, topic.id)).collect();
+        let set_aside = self.set_aside(file, folders);
+        if services.disk.is_in_memory() {
+            store.remove(&set_aside);
+        } else {
+            let cluster = self.clone();
+            services.tasks.spawn_blocking_on(move || cluster.0.store.remove(&set_aside), &services.runtime);
+        }
     }
 
     /// Deletes by id, so that a topic made again under the same name is never hit by mistake.
     pub async fn delete_topic(&self, id: Uuid) -> Result<(), AdminError> {
-        self.amend(move |cluster, _| {
-            cluster.delete_topic_locked(&*cluster.topic_by_id(id).ok_or(PartitionError::Unknown)?)
+        self.amend(move |cluster, file| {
+            let topic = cluster.topic_by_id(id).ok_or(PartitionError::Unknown)?;
+            cluster.0.store.delete_topic(&cluster.0.store.topic_folder(&topic.name, id))?;
+            cluster.drop_deleted(file, &[topic]);
+            Ok(())
         })
         .await
     }

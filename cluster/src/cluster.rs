@@ -1,23 +1,24 @@
 //! Opening, resetting and closing a cluster, and the state that belongs to no one topic.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use base64::Engine;
-use lowmark_storage::{FolderLock, Fsync, RealDisk, StorageError, lock_folder};
+use lowmark_storage::{Disk, DiskFault, FaultyDisk, FolderLock, Fsync, StorageError};
 use parking_lot::{Mutex, RwLock};
 use tokio::runtime::Handle;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use uuid::Uuid;
 
 use crate::catalog::Catalog;
 use crate::config::{BrokerConfig, DynamicOverrides, Environment, Settings};
+use crate::section::Sections;
 use crate::services::Services;
-use crate::store::{ClusterFile, Store};
+use crate::store::{ClusterFile, Scan, Store};
 use crate::{AdminError, Bell, Clock, Hooks, Membership, NewTopic, OpenError, Partition, StoreError};
 
 /// Producer ids are reserved on disk this many at a time.
@@ -36,7 +37,7 @@ pub struct ClusterOptions {
     /// Created at start, and after a reset, if absent.
     pub topics: Vec<NewTopic>,
     pub follower: bool,
-    pub max_open_files: usize,
+    pub disk: Arc<dyn Disk>,
     pub hooks: Arc<dyn Hooks>,
 }
 
@@ -55,8 +56,9 @@ pub(crate) struct Inner {
     pub pipeline: crate::pipeline::Pipeline,
     pub services: Arc<Services>,
     pub store: Store,
-    /// Held for the whole of any change to topics, configs or leadership.
-    file: Mutex<ClusterFile>,
+    pub sections: RwLock<Sections>,
+    /// It is held for the whole of any change to topics, configs or leadership, and taken in order of arrival.
+    file: Arc<tokio::sync::Mutex<ClusterFile>>,
     free_producer_ids: Mutex<Range<i64>>,
     /// In use in some log, though never given out here.
     foreign_producer_ids: Mutex<HashSet<i64>>,
@@ -73,6 +75,8 @@ fn fresh_cluster_file() -> ClusterFile {
         producer_id_limit: PRODUCER_ID_BLOCK,
         leader_epoch_floor: 0,
         configs: DynamicOverrides::default(),
+        sections: BTreeMap::new(),
+        discarded_topics: Vec::new(),
     }
 }
 
@@ -82,24 +86,31 @@ impl Cluster {
         let ClusterOptions { data_dir, settings, .. } = options;
         let environment = Environment { brokers: options.brokers as i32, has_data_dir: options.durable };
         let mut config = BrokerConfig::resolve(settings.clone(), DynamicOverrides::default(), environment)?;
-        std::fs::create_dir_all(&data_dir).map_err(StoreError::at(&data_dir))?;
-        let folder_lock = lock_folder(&data_dir)?;
-        let store = Store { root: data_dir, sync: config.fsync != Fsync::Never };
-        let mut free_producer_ids = 0..0;
-        let file = store.open(|| {
-            free_producer_ids = 0..PRODUCER_ID_BLOCK;
-            fresh_cluster_file()
-        })?;
-        if free_producer_ids.is_empty() {
-            config = BrokerConfig::resolve(settings, file.configs.clone(), environment)?;
-        }
+        let disk = Arc::new(FaultyDisk::new(options.disk));
+        let store = Store::new(disk.clone(), data_dir, config.fsync != Fsync::Never);
+        store.create_dirs(&store.root)?;
+        let folder_lock = disk.lock(&store.root)?;
+        let (file, scan, free_producer_ids) = match store.read_cluster()? {
+            Some(file) => {
+                config = BrokerConfig::resolve(settings, file.configs.clone(), environment)?;
+                let scan = store.scan(&file)?;
+                store.resume(&scan)?;
+                (file, scan, 0..0)
+            }
+            None => {
+                let file = fresh_cluster_file();
+                store.format(&file)?;
+                (file, Scan::default(), 0..PRODUCER_ID_BLOCK)
+            }
+        };
 
         let membership = Membership::all_up(config.settings().emulation.first_broker_id, options.brokers);
         let clock = Clock::new(file.clock_advance_ms);
         let (upkeep, bell) = clock.alarm();
         let services = Arc::new(Services {
             clock,
-            disk: Arc::new(RealDisk::new(options.max_open_files)),
+            disk,
+            disk_fault_changed: Notify::new(),
             upkeep,
             follower: options.follower,
             processors: Arc::new(Semaphore::new(MAX_PARALLEL_DECOMPRESSIONS)),
@@ -118,16 +129,23 @@ impl Cluster {
             pipeline: Default::default(),
             services,
             store,
-            file: Mutex::new(file.clone()),
+            sections: RwLock::new(Sections::new(file.sections.clone())),
+            file: Arc::new(tokio::sync::Mutex::new(file.clone())),
             free_producer_ids: Mutex::new(free_producer_ids),
             foreign_producer_ids: Mutex::default(),
             upkeep_turn: tokio::sync::Mutex::default(),
             initial_topics: options.topics,
-            folder_lock: Mutex::new(Some(folder_lock)),
+            folder_lock: Mutex::new(folder_lock),
         }));
-        for topic in cluster.0.store.topics()? {
+        for topic in scan.topics {
             cluster.open_topic(topic, &file)?;
         }
+        if !scan.leftovers.is_empty() || !file.discarded_topics.is_empty() {
+            let mut file = cluster.0.file.try_lock().expect("nothing else has the cluster yet");
+            let set_aside = cluster.set_aside(&mut file, scan.leftovers);
+            cluster.0.store.remove(&set_aside);
+        }
+        cluster.0.services.disk.keep_reserve(cluster.data_dir());
         let known_ids = cluster.partitions().into_iter().flat_map(|one| one.producers()).map(|info| info.producer.id);
         known_ids.filter(|&id| id >= file.producer_id_limit).for_each(|id| cluster.withhold_producer_id(id));
         cluster.create_initial_topics()?;
@@ -154,6 +172,21 @@ impl Cluster {
     /// Whether the user chose the data folder, and expects it to be kept.
     pub fn is_durable(&self) -> bool {
         self.0.environment.has_data_dir
+    }
+
+    /// Fails if the data folder has been removed, or takes no more changes.
+    pub fn check_health(&self) -> Result<(), StoreError> {
+        self.0.store.check_health()
+    }
+
+    pub fn disk_fault(&self) -> Option<DiskFault> {
+        self.0.services.disk.fault()
+    }
+
+    /// Orders a fault of the disk, or with `None` lifts it.
+    pub fn set_disk_fault(&self, fault: Option<DiskFault>) {
+        self.0.services.disk.set_fault(fault);
+        self.0.services.disk_fault_changed.notify_waiters();
     }
 
     pub fn is_follower(&self) -> bool {
@@ -183,15 +216,48 @@ impl Cluster {
         self.0.services.shutdown.child_token()
     }
 
-    /// Runs one change to topics, configs or leadership: alone, and to its end even if the caller stops waiting.
+    /// Runs one change to topics, configs or leadership: alone, and in order of arrival. If the caller stops
+    /// waiting, a change that has begun runs to its end, and any other never begins.
     pub(crate) async fn amend<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Self, &mut ClusterFile) -> Result<T, AdminError> + Send + 'static,
     ) -> Result<T, AdminError> {
+        let services = &self.0.services;
+        services.wait_for_slow_disk().await;
+        let mut file = self.0.file.clone().lock_owned().await;
+        if services.disk.is_in_memory() {
+            // The change is quicker than starting a thread for it.
+            return change(self, &mut file);
+        }
         let cluster = self.clone();
-        let run = move || change(&cluster, &mut cluster.0.file.lock());
-        // With nothing to sync, the change is quicker than starting a thread for it.
-        if self.0.store.sync { self.0.services.blocking(run).await } else { run() }
+        services.blocking(move || change(&cluster, &mut file)).await
+    }
+
+    /// Sets aside the folders of deleted topics, and returns those that are now to be removed. The deletion stands
+    /// whatever fails here.
+    pub(crate) fn set_aside(&self, file: &mut ClusterFile, folders: Vec<PathBuf>) -> Vec<PathBuf> {
+        let store = &self.0.store;
+        let is_reset = !file.discarded_topics.is_empty();
+        let set_aside = match store.set_aside(folders) {
+            Ok(set_aside) => set_aside,
+            Err(error) if is_reset => {
+                // Only the list says that these folders are deleted, so no later change may replace it.
+                store.fail(error);
+                return Vec::new();
+            }
+            Err(error) => {
+                tracing::warn!("the files of a deleted topic stay until the next start: {error}");
+                return Vec::new();
+            }
+        };
+        // A list that stays does harm only to a follower, whose next topics may have the same ids.
+        if is_reset
+            && let Err(error) = self.save(file, |file| file.discarded_topics.clear())
+            && self.is_follower()
+        {
+            store.fail(error);
+        }
+        set_aside
     }
 
     /// Edits the cluster file on disk first, so that a failed write changes nothing.
@@ -270,17 +336,22 @@ impl Cluster {
         Ok(partition.compact_now().await?)
     }
 
-    /// Deletes every topic and dynamic config, and puts the clock and the brokers back as at a first start. Producer
+    /// Deletes every topic, section and dynamic config in one step, and puts the clock and the brokers back as at a first start. Producer
     /// ids go on counting, since clients may still hold old ones.
     pub async fn reset(&self) -> Result<(), AdminError> {
+        self.set_disk_fault(None);
         self.amend(|cluster, file| {
-            for topic in cluster.topics() {
-                cluster.delete_topic_locked(&topic)?;
-            }
-            let kept = (file.cluster_id.clone(), file.producer_id_limit);
+            let topics = cluster.topics();
             cluster.save(file, |file| {
-                *file = ClusterFile { cluster_id: kept.0, producer_id_limit: kept.1, ..fresh_cluster_file() }
+                *file = ClusterFile {
+                    cluster_id: file.cluster_id.clone(),
+                    producer_id_limit: file.producer_id_limit,
+                    discarded_topics: topics.iter().map(|topic| topic.id).collect(),
+                    ..fresh_cluster_file()
+                };
             })?;
+            cluster.drop_deleted(file, &topics);
+            *cluster.0.sections.write() = Sections::default();
             let settings = cluster.config().settings().clone();
             let config = BrokerConfig::resolve(settings, file.configs.clone(), cluster.0.environment)?;
             *cluster.0.config.write() = Arc::new(config);

@@ -204,6 +204,10 @@ pub enum StoreError {
     Damaged { path: PathBuf, cause: String },
     #[error("{} has format {found}, and this lowmark reads up to {supported}; use a newer lowmark", path.display())]
     NewerFormat { path: PathBuf, found: u32, supported: u32 },
+    #[error("the data folder {} has been removed", .0.display())]
+    Removed(PathBuf),
+    #[error("topics and configs cannot be changed until the next start: {0}")]
+    Offline(Box<StoreError>),
 }
 
 impl StoreError {

@@ -132,6 +132,7 @@ impl Cluster {
                 }
             }
             cluster.reserve_epochs(file, std::slice::from_ref(&partition))?;
+            lose_from.map_or(Ok(()), |from| partition.prepare_suffix_truncation(from))?;
             Ok(partition.elect(Some(broker), lose_from)?)
         })
         .await

@@ -17,6 +17,7 @@ mod long_poll;
 mod partition;
 mod pipeline;
 mod placement;
+mod section;
 mod services;
 mod store;
 mod topic;
@@ -32,10 +33,11 @@ pub use error::{AdminError, OpenError, PartitionError, StoreError};
 pub use internal_log::{InternalLog, Replayed};
 pub use leadership::{BrokerId, Membership};
 pub use long_poll::{PollLimits, Want};
-pub use lowmark_storage::{Bounds, Extent, Isolation, OffsetOutOfRange, StorageError};
+pub use lowmark_storage::{Bounds, DiskFault, Extent, Isolation, OffsetOutOfRange, StorageError};
 pub use partition::{
     Access, Acks, Diverged, Leader, OffsetQuery, Partition, Receipt, Records, ReplicaSet, Served, TimedPosition,
 };
 pub use pipeline::{CutOff, Exchange, Hooks};
-pub use store::{StoredPartition, stored_partitions};
+pub use section::Section;
+pub use store::{SPILL_SOCKET, StoredPartition, stored_partitions};
 pub use topic::{NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal_topic};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use lowmark_storage::Disk;
+use lowmark_storage::{Disk, DiskFault, FaultyDisk};
 use tokio::runtime::Handle;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -12,7 +12,9 @@ use crate::{Alarm, Clock};
 
 pub(crate) struct Services {
     pub clock: Clock,
-    pub disk: Arc<dyn Disk>,
+    pub disk: Arc<FaultyDisk>,
+    /// This wakes all who wait for a slow disk when its fault changes.
+    pub disk_fault_changed: Notify,
     /// Rings when some partition's retention or compaction is due.
     pub upkeep: Alarm,
     /// Clients may not write: the logs are a copy of another cluster's.
@@ -44,6 +46,22 @@ impl Services {
     /// As [`Self::blocking`], for work that keeps a processor busy.
     pub async fn computing<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let permit = self.processors.clone().acquire_owned().await;
-        self.blocking(move || (work(), drop(permit)).0).await
+        let work_with_permit = move || {
+            let _permit = permit;
+            work()
+        };
+        self.blocking(work_with_permit).await
+    }
+
+    pub fn is_disk_slow(&self) -> bool {
+        matches!(self.disk.fault(), Some(DiskFault::Slow(_)))
+    }
+
+    /// Waits for as long as the lab has made the disk take. No thread is held meanwhile.
+    pub async fn wait_for_slow_disk(&self) {
+        let changed = self.disk_fault_changed.notified();
+        if let Some(DiskFault::Slow(delay)) = self.disk.fault() {
+            let _ = tokio::time::timeout(delay, changed).await;
+        }
     }
 }

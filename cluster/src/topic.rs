@@ -81,8 +81,8 @@ pub fn check_topic_name(name: &str) -> Result<(), AdminError> {
     Err(AdminError::InvalidName { name: name.chars().take(MAX_NAME_LENGTH + 1).collect(), cause })
 }
 
-/// Kafka's metrics do not tell '.' from '_', so it refuses two names that differ only there.
-pub(crate) fn names_collide(a: &str, b: &str) -> bool {
-    let fold = |byte| if byte == b'.' { b'_' } else { byte };
-    a.len() == b.len() && a.bytes().map(fold).eq(b.bytes().map(fold))
+/// Kafka's metrics do not tell '.' from '_', so it refuses two names that differ only there. Such names have one key. A
+/// name with neither character has none.
+pub(crate) fn collision_key(name: &str) -> Option<String> {
+    name.contains(['.', '_']).then(|| name.replace('.', "_"))
 }

@@ -28,6 +28,7 @@ impl Lab {
         self.cluster().admit_client_change()?;
         self.with_listeners(|lab| async move {
             lab.faults().clear();
+            lab.cluster().set_disk_fault(None);
             for broker in lab.stopped_brokers() {
                 lab.door().start_broker(broker).await?;
             }

@@ -4,9 +4,12 @@
 //! - [`http`] serves every listener but Kafka's.
 //! - [`security`] holds TLS and SASL for all of them, on both sides.
 
+mod accept;
 pub mod client;
 pub mod http;
 pub mod security;
+
+pub use accept::accept_connections;
 
 /// The client id of the schema registry, by which fault rules tell its traffic from an application's.
 pub const REGISTRY_CLIENT_ID: &str = "lowmark-registry";

@@ -9,7 +9,7 @@ use super::Outcome;
 use super::broker_flags::BrokerFlags;
 use super::signals::{StopSignals, local_runtime};
 
-/// Run the broker until SIGINT or SIGTERM
+/// Run the broker until SIGINT, SIGTERM or SIGHUP
 #[derive(Args)]
 #[command(after_help = "Examples:
   lowmark serve
@@ -44,7 +44,7 @@ impl Serve {
             broker.rpc_addr(),
             broker.registry_url(),
             broker.admin_url(),
-            broker.data_dir().display()
+            broker.data_dir_name().display()
         );
         runtime.block_on(async {
             tokio::select! {

@@ -7,7 +7,8 @@ use crate::StorageError;
 use crate::disk::Wait;
 use crate::folder::Handle;
 
-const FORMAT_VERSION: u32 = 1;
+/// Version 2 lets a segment header inherit producers. It reads version 1 as it is, in which no header does.
+const FORMAT_VERSION: u32 = 2;
 const PREFIX_BYTES: usize = 16;
 const CRC_BYTES: usize = 4;
 /// One read of this size takes in nearly every block.
@@ -63,7 +64,7 @@ pub(crate) fn read<T>(
     let (covered, mut crc) = bytes[..size].split_at(size - CRC_BYTES);
     Ok(match version {
         _ if crc32fast::hash(covered) != crc.get_u32() => Err(BlockError::Invalid),
-        FORMAT_VERSION => decode(&mut &covered[PREFIX_BYTES..]).map(|value| (value, size as u64)),
+        1..=FORMAT_VERSION => decode(&mut &covered[PREFIX_BYTES..]).map(|value| (value, size as u64)),
         _ => Err(BlockError::UnknownVersion(version)),
     })
 }

@@ -30,6 +30,10 @@ impl StorageError {
     pub(crate) fn is(&self, wanted: io::ErrorKind) -> bool {
         matches!(self, Self::Io { kind, .. } if *kind == wanted)
     }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Io { kind, .. } if crate::is_disk_full(*kind))
+    }
 }
 
 /// Names the action and the file in an I/O error.

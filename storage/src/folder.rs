@@ -11,7 +11,7 @@ use lowmark_records::KafkaOffset;
 use parking_lot::Mutex;
 
 use crate::block;
-use crate::disk::{Disk, DiskFile, FileStat, Wait};
+use crate::disk::{Disk, DiskFile, FileStat, Wait, parent_dir};
 use crate::error::{Damage, During, StorageError};
 
 pub(crate) const SEGMENT: &str = "log";
@@ -91,8 +91,9 @@ impl Handle {
 /// Shared by a log and the jobs that run outside its lock.
 #[derive(Debug)]
 pub(crate) struct Folder {
-    disk: Arc<dyn Disk>,
+    pub disk: Arc<dyn Disk>,
     pub dir: PathBuf,
+    exists: AtomicBool,
     next_id: AtomicU64,
     retired: AtomicBool,
     failure: OnceLock<StorageError>,
@@ -106,6 +107,7 @@ impl Folder {
         Self {
             disk,
             dir,
+            exists: AtomicBool::new(false),
             next_id: AtomicU64::new(0),
             retired: AtomicBool::new(false),
             failure: OnceLock::new(),
@@ -116,6 +118,11 @@ impl Folder {
 
     pub fn new_name(&self, base: KafkaOffset) -> Name {
         Name { base, id: self.next_id.fetch_add(1, Ordering::Relaxed) }
+    }
+
+    /// Whether no name has been given out since `name`.
+    pub fn is_newest(&self, name: Name) -> bool {
+        self.next_id.load(Ordering::Relaxed) == name.id + 1
     }
 
     pub fn reserve(&self, name: Name) {
@@ -154,7 +161,21 @@ impl Folder {
     }
 
     pub fn create_dir(&self) -> Result<(), StorageError> {
-        self.disk.create_dir(&self.dir).during("create", &self.dir)
+        if !self.is_known_to_exist() {
+            self.ensure_online()?;
+            self.disk.create_dir(&self.dir).during("create", &self.dir)?;
+            self.exists.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    pub fn is_known_to_exist(&self) -> bool {
+        self.exists.load(Ordering::Relaxed)
+    }
+
+    pub fn ensure_readable(&self) -> Result<(), StorageError> {
+        self.ensure_online()?;
+        self.disk.check_device().during("read", &self.dir)
     }
 
     pub fn open(&self, path: PathBuf) -> Handle {
@@ -199,7 +220,7 @@ impl Folder {
 
     /// Makes the folder's own name durable.
     pub fn sync_parent(&self) -> Result<(), StorageError> {
-        let parent = self.dir.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let parent = parent_dir(&self.dir);
         self.sync_or_fail(|| self.disk.sync_dir(parent).during("sync", parent))
     }
 

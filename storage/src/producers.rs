@@ -10,6 +10,10 @@ use crate::{AppendError, Appended};
 
 /// A retry is recognised among this many of a producer's batches, as in Kafka.
 const REMEMBERED_BATCHES: usize = 5;
+/// No producer's encoded state is larger.
+const MAX_STATE_BYTES: u64 = 203;
+/// A header lists every producer if there are no more than this many.
+const FEW_PRODUCERS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ProducerInfo {
@@ -103,7 +107,9 @@ impl Producers {
         self.idle_since_ms.get_or_insert(now_ms);
         if let Some(marker) = marker {
             state.coordinator_epoch = marker.coordinator_epoch;
-            return state.open_from.take().inspect(|&first| _ = self.open.remove(&(first, producer.id)));
+            let first = state.open_from.take()?;
+            self.open.remove(&(first, producer.id));
+            return Some(first);
         }
         if state.batches.len() >= REMEMBERED_BATCHES {
             state.batches.pop_front();
@@ -134,6 +140,27 @@ impl Producers {
     pub fn retain_open(&mut self, keep: impl Fn(i64) -> bool) {
         self.open.retain(|&(_, id)| keep(id));
         self.states.iter_mut().filter(|(id, _)| !keep(**id)).for_each(|(_, state)| state.open_from = None);
+    }
+
+    /// Whether a header should list every producer, `batch_bytes` after the last one that did. The lists then take at
+    /// most half as much space as the batches.
+    pub fn is_snapshot_due(&self, batch_bytes: u64) -> bool {
+        let idle = self.states.len() - self.open.len();
+        idle <= FEW_PRODUCERS || 2 * MAX_STATE_BYTES * idle as u64 <= batch_bytes
+    }
+
+    /// Returns the producers that have a transaction open.
+    pub fn only_open(&self) -> Self {
+        let states = self.open.iter().filter_map(|(_, id)| Some((*id, self.states.get(id)?.clone()))).collect();
+        Self { states, open: self.open.clone(), idle_since_ms: None }
+    }
+
+    /// Takes in the list of a header that inherits. It alone says which transactions are open.
+    pub fn overlay(&mut self, listed: Self) {
+        for (_, id) in std::mem::replace(&mut self.open, listed.open) {
+            self.states.entry(id).and_modify(|state| state.open_from = None);
+        }
+        self.states.extend(listed.states);
     }
 
     /// Whether `batch` is the one that carries its producer's last sequence or, failing that, its epoch.

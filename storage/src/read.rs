@@ -9,6 +9,7 @@ use bytes::Bytes;
 use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset};
 
 use crate::segment::reader::ONE_READ_WALK_BYTES;
+use crate::segment::verify::check_run;
 use crate::segment::view::View;
 use crate::segment::{Aborted, Files};
 use crate::{Bounds, Log, OffsetOutOfRange, ReadError, StorageError, Wait};
@@ -52,6 +53,8 @@ pub struct ReadRequest {
 pub struct Extent {
     files: Arc<Files>,
     bytes: Range<u64>,
+    /// An offset in the first batch, if the batches are whole and may skip none.
+    first_offset: Option<KafkaOffset>,
 }
 
 impl Extent {
@@ -65,7 +68,11 @@ impl Extent {
 
     /// The same bytes in runs of at most `max_bytes`, cut without regard to batches.
     pub fn pieces(&self, max_bytes: usize) -> impl Iterator<Item = Self> {
-        let piece = move |start| Self { bytes: start..self.bytes.end.min(start + max_bytes as u64), ..self.clone() };
+        let first_offset = if self.size_bytes() <= max_bytes { self.first_offset } else { None };
+        let piece = move |start| {
+            let bytes = start..self.bytes.end.min(start + max_bytes as u64);
+            Self { files: self.files.clone(), bytes, first_offset }
+        };
         self.bytes.clone().step_by(max_bytes).map(piece)
     }
 
@@ -73,10 +80,21 @@ impl Extent {
     pub fn read_into(&self, out: &mut Vec<u8>) -> Result<(), StorageError> {
         let kept = out.len();
         out.resize(kept + self.size_bytes(), 0);
-        self.files.data.read_at(self.bytes.start, &mut out[kept..], Wait::Block).inspect_err(|_| out.truncate(kept))
+        self.read_checked(&mut out[kept..]).inspect_err(|_| out.truncate(kept))
     }
 
-    /// For sendfile; `None` on a simulated disk.
+    fn read_checked(&self, buffer: &mut [u8]) -> Result<(), StorageError> {
+        self.files.data.read_at(self.bytes.start, buffer, Wait::Block)?;
+        if let Some(first) = self.first_offset
+            && let Err((position, cause)) = check_run(buffer, first)
+        {
+            self.files.unverified.lock().distrust_all();
+            return Err(self.files.data.damage(self.bytes.start + position as u64, cause).into());
+        }
+        Ok(())
+    }
+
+    /// For sendfile; `None` if the file is in memory.
     pub fn os_file(&self) -> Result<Option<Arc<File>>, StorageError> {
         self.files.data.os_file()
     }
@@ -135,7 +153,7 @@ pub struct ReadPlan {
 impl Log {
     /// Checks the range, and takes the snapshot.
     pub fn read(&self, request: ReadRequest) -> Result<ReadPlan, ReadError> {
-        self.folder.ensure_online()?;
+        self.folder.ensure_readable()?;
         let (bounds, requested) = (self.bounds(), request.offset);
         if requested < bounds.start || requested > bounds.end {
             return Err(OffsetOutOfRange { requested, start: bounds.start, end: bounds.end }.into());
@@ -193,26 +211,44 @@ impl ReadPlan {
     /// Fills `extents`, and returns an offset that no batch in them reaches.
     fn gather(&self, extents: &mut Vec<Extent>, wait: Wait) -> Result<KafkaOffset, StorageError> {
         let (mut room, limit) = (self.request.max_bytes as u64, self.bounds.limit(self.request.isolation));
+        let mut is_empty = true;
         for view in &self.views {
-            for run in view.runs(view.seek(self.request.offset, wait)?..view.seek(limit, wait)?) {
+            let start = view.seek(self.request.offset, wait)?;
+            let stop = view.seek(limit, wait)?;
+            let mut push = |bytes: Range<u64>| {
+                let first_offset = view.first_offset_at(bytes.start, self.request.offset);
+                extents.push(Extent { files: view.files.clone(), bytes, first_offset });
+            };
+            for run in view.runs(start..stop) {
                 if run.end - run.start <= room {
                     room -= run.end - run.start;
-                    extents.push(Extent { files: view.files.clone(), bytes: run });
+                    is_empty = false;
+                    push(run);
                     continue;
                 }
                 let (mut end, batch) = first_batch_across(view, &run, run.start + room, wait)?;
                 let mut reach = batch.base_offset;
-                if end == run.start && extents.is_empty() && self.request.at_least_one_batch {
+                if end == run.start && is_empty && self.request.at_least_one_batch {
                     (end, reach) = (end + batch.size_bytes as u64, batch.next_offset());
                 }
                 if end > run.start {
-                    extents.push(Extent { files: view.files.clone(), bytes: run.start..end });
+                    push(run.start..end);
                 }
+                self.verify(view, end, wait)?;
                 view.files.index.write().resume = Some((reach, end));
                 return Ok(reach);
             }
+            self.verify(view, start.max(stop), wait)?;
         }
         Ok(limit)
+    }
+
+    /// Checks what is served from `view`, and the headers that led the search there.
+    fn verify(&self, view: &View, end: u64, wait: Wait) -> Result<(), StorageError> {
+        if view.files.unverified.lock().within(view.bytes.start..end).is_empty() {
+            return Ok(());
+        }
+        view.verify(view.last_point(|point| point.offset <= self.request.offset, wait)?, end, wait)
     }
 
     fn aborted_before(&self, reach: KafkaOffset) -> Vec<AbortedTransaction> {

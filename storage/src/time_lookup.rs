@@ -33,7 +33,7 @@ pub struct TimeLookup {
 
 impl Log {
     pub fn time_lookup(&self, query: TimeQuery, isolation: Isolation) -> Result<TimeLookup, StorageError> {
-        self.folder.ensure_online()?;
+        self.folder.ensure_readable()?;
         let bounds = self.bounds();
         let wanted_ms = match query {
             TimeQuery::AtOrAfter(wanted_ms) => wanted_ms,
@@ -72,7 +72,7 @@ impl TimeLookup {
         while found.is_none()
             && let Some((position, batch)) = reader.find(from, |_, batch| batch.max_timestamp_ms >= wanted_ms)?
         {
-            self.visit(&mut reader, position, batch, |record| {
+            self.visit(view, &mut reader, position, batch, |record| {
                 found = found.or((record.timestamp_ms >= wanted_ms).then_some(record));
             })?;
             from = position + batch.size_bytes as u64;
@@ -89,7 +89,7 @@ impl TimeLookup {
         let Some((position, first)) = reader.find(view.seek(self.start, Wait::Block)?, |_, _| true)? else {
             return Ok(None);
         };
-        self.visit(&mut reader, position, first, |record| newest_ms = newest_ms.max(record.timestamp_ms))?;
+        self.visit(view, &mut reader, position, first, |record| newest_ms = newest_ms.max(record.timestamp_ms))?;
         reader.find(position + first.size_bytes as u64, |_, batch| {
             newest_ms = newest_ms.max(if batch.record_count > 0 { batch.max_timestamp_ms } else { -1 });
             false
@@ -99,11 +99,13 @@ impl TimeLookup {
 
     fn visit(
         &self,
+        view: &View,
         reader: &mut Reader<'_>,
         position: u64,
         header: BatchHeader,
         mut visit: impl FnMut(TimedOffset),
     ) -> Result<(), StorageError> {
+        view.verify(view.last_point(|point| point.position <= position, Wait::Block)?, position + 1, Wait::Block)?;
         let visited = reader.batch(position, header)?.0.for_each_record(|record| {
             if record.offset >= self.start {
                 let (offset, timestamp_ms) = (record.offset, record.timestamp_ms);

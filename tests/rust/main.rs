@@ -4,6 +4,7 @@ mod group_apis;
 mod support;
 
 mod connections;
+mod crash;
 mod docs;
 mod embedding;
 mod follower;

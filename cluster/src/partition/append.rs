@@ -97,6 +97,7 @@ impl Partition {
     /// Checks a client's batch against the topic's settings, and gives it the topic's codec.
     pub async fn validate(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
         let batch = self.check(records).await?;
+        self.create_folder().await;
         let config = self.config();
         match config.codec {
             Some(codec) if batch.header().codec()? != codec => {

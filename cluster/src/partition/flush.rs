@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lowmark_storage::Fsync;
+use lowmark_storage::{Disk, Flush, Fsync};
 
 use super::{Access, Partition, State};
 use crate::PartitionError;
@@ -44,10 +44,12 @@ impl Partition {
             return;
         }
         let partition = self.clone();
-        if state.config.log.fsync != Fsync::Interval || state.flusher.urgent || state.has_too_much_unsynced() {
+        let is_awaited = state.flusher.urgent || state.has_too_much_unsynced() || state.log.is_delayed();
+        if state.config.log.fsync != Fsync::Interval || is_awaited {
             state.flusher.running = true;
-            self.services.tasks.spawn_blocking_on(move || partition.flush(), &self.services.runtime);
-        } else if !std::mem::replace(&mut state.flusher.timer_set, true) {
+            self.start_flush();
+        } else if !state.flusher.timer_set {
+            state.flusher.timer_set = true;
             let interval = Duration::from_millis(state.config.flush_interval_ms.max(0) as u64);
             self.services.spawn(async move {
                 tokio::time::sleep(interval).await;
@@ -71,12 +73,31 @@ impl Partition {
         .await
     }
 
-    fn flush(self: Arc<Self>) {
-        let flush = {
-            let mut state = self.state.lock();
-            state.flusher.urgent = false;
-            state.log.begin_flush()
-        };
+    fn start_flush(self: &Arc<Self>) {
+        let (partition, services) = (self.clone(), &self.services);
+        if !services.is_disk_slow() && !services.disk.is_in_memory() {
+            services.tasks.spawn_blocking_on(move || partition.run_flush(partition.begin_flush()), &services.runtime);
+            return;
+        }
+        services.spawn(async move {
+            let flush = partition.begin_flush();
+            let services = partition.services.clone();
+            services.wait_for_slow_disk().await;
+            if services.disk.is_in_memory() {
+                partition.run_flush(flush);
+            } else {
+                services.blocking(move || partition.run_flush(flush)).await;
+            }
+        });
+    }
+
+    fn begin_flush(&self) -> Option<Flush> {
+        let mut state = self.state.lock();
+        state.flusher.urgent = false;
+        state.log.begin_flush()
+    }
+
+    fn run_flush(self: &Arc<Self>, flush: Option<Flush>) {
         let flushed = flush.map(|flush| flush.run());
         self.change(|state| {
             state.flusher.running = false;

@@ -6,6 +6,7 @@
 mod append;
 mod election;
 mod flush;
+mod prepare;
 mod read;
 mod replica;
 mod replica_set;

@@ -34,6 +34,8 @@ impl Partition {
 
     /// Drops the batches from the one that holds `from`, which the leader does not have.
     pub async fn truncate_suffix(self: &Arc<Self>, from: KafkaOffset) -> Result<(), PartitionError> {
+        let partition = self.clone();
+        self.services.blocking(move || partition.prepare_suffix_truncation(from)).await?;
         self.copy(move |log, now| Ok(log.truncate_suffix(from, now).map(drop)?)).await
     }
 

@@ -1,6 +1,7 @@
 //! The admin HTTP API and its page. The routes only translate; the work is [`Lab`]'s.
 
 mod coordinators;
+mod disk;
 mod extract;
 mod faults;
 mod groups;
@@ -33,7 +34,7 @@ impl Lab {
     pub fn router(&self) -> Router {
         Router::new()
             .route("/", get(page::serve))
-            .route("/health", get(views::health))
+            .route("/health", get(disk::health))
             .route("/metrics", get(views::metrics))
             .route("/v1/cluster", get(views::cluster))
             .route("/v1/groups", get(groups::list))
@@ -61,6 +62,7 @@ impl Lab {
             .route("/v1/groups/{group}/evict", post(coordinators::evict_member))
             .route("/v1/groups/{group}/rebalance", post(coordinators::rebalance_group))
             .route("/v1/transactions/{transactional_id}/expire", post(coordinators::expire_transaction))
+            .route("/v1/disk", get(disk::show).post(disk::set))
             .route("/v1/clock/advance", post(surgery::advance_clock))
             .route("/v1/reset", post(surgery::reset))
             .fallback(async |uri: Uri| {

@@ -80,10 +80,6 @@ impl PartitionView {
     }
 }
 
-pub(super) async fn health() -> Json<Value> {
-    Json(json!({ "status": "ok" }))
-}
-
 pub(super) async fn metrics(State(lab): State<Lab>) -> impl IntoResponse {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], lab.metrics())
 }

@@ -65,7 +65,7 @@ fn is_allowed(name: &str, allowed: &[String]) -> bool {
 }
 
 /// Readable by the admin API's clients (`error`) and by the registry's (`error_code` and `message`).
-fn error_reply(status: StatusCode, message: &str) -> Response {
+pub(super) fn error_reply(status: StatusCode, message: &str) -> Response {
     let body = serde_json::json!({ "error": message, "error_code": status.as_u16(), "message": message });
     (status, Json(body)).into_response()
 }

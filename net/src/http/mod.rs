@@ -1,5 +1,6 @@
 //! The one server behind every listener but Kafka's, and clients for it.
 
+mod budget;
 mod channel;
 mod client;
 mod gate;

@@ -1,4 +1,4 @@
-//! The accept loop: TLS, limits and shutdown.
+//! One HTTP or gRPC listener: TLS, limits and shutdown.
 
 use std::convert::Infallible;
 use std::error::Error;
@@ -8,19 +8,21 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::response::Response;
-use hyper::Request;
 use hyper::body::Incoming;
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
+use hyper::{Method, Request};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
+use super::budget::Budget;
 use super::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, STREAM_WINDOW_BYTES, gate};
+use crate::accept_connections;
 use crate::security::{Security, Stream};
 
 /// How many connections one listener holds at once, unless told otherwise. Further ones are closed on arrival.
@@ -31,8 +33,6 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// How many gRPC calls one connection may have open; the client queues further ones.
 const MAX_CALLS_PER_CONNECTION: u32 = 1024;
-/// The pause after a failed accept, which would fail again at once while the process is out of file descriptors.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -67,6 +67,7 @@ struct Server {
     router: LazyLock<Router, Box<dyn FnOnce() -> Router + Send>>,
     options: ServeOptions,
     tls: Option<TlsAcceptor>,
+    budget: Budget,
 }
 
 /// Serves until `shutdown`. When this returns, the listener and all of its connections are closed. `router` is called at
@@ -82,45 +83,28 @@ pub async fn serve(
         config.alpn_protocols = vec![if options.protocol == Protocol::Grpc { "h2" } else { "http/1.1" }.into()];
         TlsAcceptor::from(Arc::new(config))
     });
-    let server = Arc::new(Server { router: LazyLock::new(Box::new(router)), options, tls });
+    let server = Arc::new(Server { router: LazyLock::new(Box::new(router)), options, tls, budget: Budget::new() });
     let mut connections = JoinSet::new();
-    shutdown.run_until_cancelled(accept_forever(listener, server, &mut connections)).await;
+    let limit = server.options.max_connections;
+    let accepting = accept_connections(listener, |socket, peer| {
+        while connections.try_join_next().is_some() {}
+        if connections.len() >= limit {
+            return Err(format!("too many connections, the limit being {limit}"));
+        }
+        let server = server.clone();
+        connections.spawn(async move {
+            if let Err(error) = server.serve_connection(socket).await {
+                tracing::debug!("the connection from {peer} ended: {error}");
+            }
+        });
+        Ok(())
+    });
+    shutdown.run_until_cancelled(accepting).await;
     connections.shutdown().await;
 }
 
-async fn accept_forever(listener: TcpListener, server: Arc<Server>, connections: &mut JoinSet<()>) {
-    let limit = server.options.max_connections;
-    // One warning for each spell of trouble, however many connections it turns away.
-    let mut has_warned = false;
-    loop {
-        let accepted = listener.accept().await;
-        while connections.try_join_next().is_some() {}
-        let trouble = match accepted {
-            Ok((socket, peer)) if connections.len() < limit => {
-                let server = server.clone();
-                connections.spawn(async move {
-                    if let Err(error) = server.converse(socket).await {
-                        tracing::debug!("the connection from {peer} ended: {error}");
-                    }
-                });
-                has_warned = false;
-                continue;
-            }
-            Ok(_) => format!("too many connections, the limit being {limit}"),
-            Err(error) => {
-                sleep(ACCEPT_PAUSE).await;
-                error.to_string()
-            }
-        };
-        if !std::mem::replace(&mut has_warned, true) {
-            let port = listener.local_addr().map_or(0, |address| address.port());
-            tracing::warn!("turning connections away from port {port}: {trouble}");
-        }
-    }
-}
-
 impl Server {
-    async fn converse(self: Arc<Self>, socket: TcpStream) -> Result<(), Box<dyn Error + Send + Sync>> {
+    async fn serve_connection(self: Arc<Self>, socket: TcpStream) -> Result<(), Box<dyn Error + Send + Sync>> {
         socket.set_nodelay(true)?;
         let stream = match &self.tls {
             None => Stream::Plain(socket),
@@ -132,33 +116,57 @@ impl Server {
             }
         };
         match self.options.protocol {
-            Protocol::Http => self.speak_http(stream).await?,
-            Protocol::Grpc => self.speak_grpc(stream).await?,
+            Protocol::Http => self.serve_http(stream).await?,
+            Protocol::Grpc => self.serve_grpc(stream).await?,
         }
         Ok(())
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
+    /// gRPC's methods keep a budget of their own.
+    async fn answer_grpc(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
         match gate::refusal(&request, &self.options) {
             Some(refusal) => Ok(refusal),
             None => self.router.clone().oneshot(request).await,
         }
     }
 
-    async fn speak_http(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
-        http1::Builder::new()
+    async fn answer_http(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+        hang_up: CancellationToken,
+    ) -> Result<Response, Infallible> {
+        if let Some(refusal) = gate::refusal(&request, &self.options) {
+            return Ok(refusal);
+        }
+        let (head, body) = request.into_parts();
+        let (body, _charge) = match self.budget.receive(body).await {
+            Ok(received) => received,
+            Err(refused) => return Ok(refused.into_reply()),
+        };
+        let is_read = head.method == Method::GET;
+        let reply = self.router.clone().oneshot(Request::from_parts(head, body)).await?;
+        // The reply to a change is never withheld: its client would make the change again.
+        Ok(if is_read { self.budget.send(reply, &hang_up).await } else { reply })
+    }
+
+    async fn serve_http(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
+        let hang_up = CancellationToken::new();
+        let service = service_fn(|request| self.clone().answer_http(request, hang_up.clone()));
+        let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(HEADER_TIMEOUT)
             .max_buf_size(MAX_HEADER_BYTES as usize)
-            .serve_connection(TokioIo::new(stream), service_fn(|request| self.clone().answer(request)))
-            .await
+            // Otherwise hyper may copy a reply, which would then be held without being charged.
+            .writev(true)
+            .serve_connection(TokioIo::new(stream), service);
+        hang_up.run_until_cancelled(connection).await.unwrap_or(Ok(()))
     }
 
-    async fn speak_grpc(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
+    async fn serve_grpc(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
         let has_called = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_called.store(true, Ordering::Relaxed);
-            self.clone().answer(request)
+            self.clone().answer_grpc(request)
         });
         let connection = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW_BYTES)

@@ -6,11 +6,13 @@
 
 mod filter;
 mod pass;
+mod survey;
 
-use lowmark_records::KafkaOffset;
+use std::cell::Cell;
 
 pub use pass::{Cleaned, Cleaning};
 
+use self::survey::Surveys;
 use crate::log::retention::RETRY_MS;
 use crate::segment::Segment;
 use crate::{Log, Now, StorageError};
@@ -25,58 +27,27 @@ pub(crate) struct CleanerState {
     running: bool,
     /// After a failure nothing falls due before this.
     pub paused_until_ms: i64,
+    surveys: Cell<Surveys>,
 }
 
 impl Default for CleanerState {
     fn default() -> Self {
-        Self { running: false, paused_until_ms: i64::MIN }
+        Self { running: false, paused_until_ms: i64::MIN, surveys: Cell::default() }
     }
 }
 
 impl CleanerState {
+    /// It must be called when the config changes, or the segments do in any way but by a roll.
+    pub fn forget_survey(&mut self) {
+        self.surveys.take();
+    }
+
     pub fn pause(&mut self, now: Now) {
         self.paused_until_ms = now.ms().saturating_add(PAUSE_AFTER_FAILURE_MS);
     }
 }
 
 impl Log {
-    /// Below this offset no key has two records.
-    fn first_dirty(&self) -> KafkaOffset {
-        let clean_below = |one: &Segment| one.header.compacted.map_or(one.base(), |compacted| compacted.clean_below);
-        let lowest = self.segments.iter().map(clean_below).min().unwrap_or_default();
-        lowest.max(self.bounds().start)
-    }
-
-    /// When the minimum lag lets a cleaning take `segment`.
-    fn ripe_ms(&self, segment: &Segment, first_dirty: KafkaOffset) -> i64 {
-        match self.config.min_compaction_lag_ms {
-            lag_ms if lag_ms > 0 && segment.next() > first_dirty => segment.contents.newest_ms.saturating_add(lag_ms),
-            _ => i64::MIN,
-        }
-    }
-
-    /// The first time at which cleaning the segments that end by `limit` is both allowed and called for.
-    fn cleaning_due_ms(&self, limit: KafkaOffset) -> Option<i64> {
-        let (config, first_dirty) = (&self.config, self.first_dirty());
-        let (mut total_bytes, mut dirty_bytes) = (0, 0);
-        let (mut ripe_ms, mut wanted_ms, mut due_ms) = (i64::MIN, i64::MAX, i64::MAX);
-        for segment in self.sealed().iter().take_while(|segment| segment.next() <= limit) {
-            ripe_ms = ripe_ms.max(self.ripe_ms(segment, first_dirty));
-            wanted_ms = wanted_ms.min(segment.contents.delete_horizon_ms);
-            total_bytes += segment.batch_bytes();
-            if segment.next() > first_dirty && segment.batch_bytes() > 0 {
-                dirty_bytes += segment.batch_bytes();
-                let overdue_ms = segment.contents.first_ms.max(0).saturating_add(config.max_compaction_lag_ms);
-                // A cleaning that ran out of room for keys goes on at once.
-                let unfinished = segment.header.compacted.is_some();
-                wanted_ms = wanted_ms.min(if unfinished { i64::MIN } else { overdue_ms });
-            }
-            let dirty = dirty_bytes as f64 > total_bytes as f64 * config.min_cleanable_dirty_ratio;
-            due_ms = due_ms.min(if dirty { ripe_ms } else { ripe_ms.max(wanted_ms) });
-        }
-        (due_ms < i64::MAX).then_some(due_ms)
-    }
-
     pub(crate) fn next_cleaning_ms(&self, now: Now) -> Option<i64> {
         if !self.config.compact || self.cleaner.running {
             return None;
@@ -84,9 +55,12 @@ impl Log {
         let (bounds, sealed_end) = (self.bounds(), self.sealed().last()?.next());
         // The marker that ends an open transaction is an append, after which the caller asks again; a flush is not.
         let settling_to = self.producers.first_open_offset().unwrap_or(bounds.end);
-        let later = (bounds.last_stable < sealed_end.min(settling_to)).then(|| self.cleaning_due_ms(settling_to));
-        let later = later.flatten().map(|due_ms| due_ms.max(now.ms().saturating_add(RETRY_MS)));
-        self.cleaning_due_ms(bounds.last_stable).into_iter().chain(later).min()
+        let due_ms = self.cleaning_due_ms(bounds.last_stable);
+        if bounds.last_stable >= sealed_end.min(settling_to) {
+            return due_ms;
+        }
+        let later_ms = self.cleaning_due_ms(settling_to).map(|due_ms| due_ms.max(now.ms().saturating_add(RETRY_MS)));
+        due_ms.into_iter().chain(later_ms).min()
     }
 
     /// A cleaning, if one is due and none is running. `force` waives the dirty ratio, but neither the minimum lag nor
@@ -135,7 +109,10 @@ impl Log {
             if from < to {
                 let replaced = self.segments.splice(from..to, [draft.install()?]);
                 self.pending.garbage.extend(replaced.map(|old| old.files));
-                (self.pending.new_names, self.pending.to_seal) = (true, true);
+                let superseded = self.ancestors.extract_if(.., |old| old.header.first_id >= header.first_id);
+                self.pending.garbage.extend(superseded.map(|old| old.files));
+                self.pending.new_names = true;
+                self.pending.seal_from(header.base.next);
             }
         }
         self.segments_changed();

@@ -89,6 +89,9 @@ impl Cleaning {
         mut position: u64,
         mut visit: impl FnMut(Item<'_>) -> Result<(), Stop>,
     ) -> Result<ControlFlow<()>, StorageError> {
+        // A wrong base offset would pass into the new segment, where nothing could tell it from a gap.
+        let view = source.view();
+        view.verify(view.first_point(), view.bytes.end, Wait::Block)?;
         let mut reader = Reader::scanning(&source.files.data, source.contents.size_bytes);
         while position < source.contents.size_bytes {
             self.folder.ensure_online()?;
@@ -138,13 +141,19 @@ impl Cleaning {
     /// Neighbours that fit in one segment merge, if their records age by the same advance of the clock.
     fn groups<'a>(&self, mut sources: &'a [Segment]) -> impl Iterator<Item = &'a [Segment]> {
         std::iter::from_fn(move || {
-            let (first, mut bytes) = (sources.first()?, 0);
-            let fitting = sources.iter().take_while(|source| {
+            let first = sources.first()?;
+            let advance_ms = advance_of(sources, first);
+            let (mut count, mut bytes) = (1, first.batch_bytes());
+            for source in &sources[1..] {
                 bytes += source.batch_bytes();
-                bytes <= self.config.segment_bytes
-                    && (source.batch_bytes() == 0 || source.header.advance_ms == advance_of(sources, first))
-            });
-            let count = fitting.count().max(1);
+                let ages_alike = source.batch_bytes() == 0 || source.header.advance_ms == advance_ms;
+                // The start may reach a snapshot during the cleaning, and all that lies before it is then removed.
+                let keeps_snapshot = first.is_snapshot() || !source.is_snapshot();
+                if bytes > self.config.segment_bytes || !ages_alike || !keeps_snapshot {
+                    break;
+                }
+                count += 1;
+            }
             sources.split_off(..count)
         })
     }

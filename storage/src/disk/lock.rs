@@ -1,7 +1,7 @@
 //! One process to a data folder.
 
 use std::fs::{self, File, TryLockError};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use crate::error::{During, OpenError};
@@ -23,7 +23,11 @@ impl Drop for FolderLock {
 pub fn lock_folder(dir: &Path) -> Result<FolderLock, OpenError> {
     fs::create_dir_all(dir).during("create", dir)?;
     let path = dir.join(LOCK_FILE);
-    let mut file = File::options().write(true).create(true).truncate(false).open(&path).during("open", &path)?;
+    let opened = match File::options().write(true).create(true).truncate(false).open(&path) {
+        Err(error) if error.kind() == ErrorKind::ReadOnlyFilesystem => File::open(&path).map_err(|_| error),
+        result => result,
+    };
+    let mut file = opened.during("open", &path)?;
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {

@@ -13,7 +13,9 @@ use std::sync::{Arc, Weak};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use super::{Disk, DiskFile, FileStat, Wait};
+use super::reserve::Reserve;
+use super::{Disk, DiskFile, FileStat, FolderLock, Wait, lock_folder};
+use crate::OpenError;
 
 #[derive(Debug)]
 pub struct RealDisk(Arc<Cache>);
@@ -22,6 +24,7 @@ pub struct RealDisk(Arc<Cache>);
 struct Cache {
     capacity: usize,
     queue: Mutex<VecDeque<Weak<Mutex<Slot>>>>,
+    reserve: Reserve,
 }
 
 #[derive(Debug, Default)]
@@ -124,6 +127,7 @@ impl DiskFile for RealFile {
     }
 
     fn write_at(&self, position: u64, head: &[u8], body: &[u8]) -> io::Result<()> {
+        self.cache.reserve.check_write()?;
         let file = self.descriptor()?;
         let parts = [IoSlice::new(head), IoSlice::new(body)];
         let written = rustix::io::retry_on_intr(|| rustix::io::pwritev(&*file, &parts, position))?;
@@ -137,7 +141,13 @@ impl DiskFile for RealFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.descriptor()?.sync_data()
+        let file = self.descriptor()?;
+        file.sync_data()?;
+        // An open file takes writes after someone has removed its folder, but no start would find them.
+        if file.metadata()?.nlink() == 0 && !self.slot.lock().pinned {
+            return Err(io::Error::new(io::ErrorKind::NotFound, "the file has been removed"));
+        }
+        Ok(())
     }
 
     fn pin(&self) -> io::Result<()> {
@@ -152,7 +162,7 @@ impl DiskFile for RealFile {
 
 impl RealDisk {
     pub fn new(max_open_files: usize) -> Self {
-        Self(Arc::new(Cache { capacity: max_open_files.max(1), queue: Mutex::default() }))
+        Self(Arc::new(Cache { capacity: max_open_files.max(1), queue: Mutex::default(), reserve: Reserve::default() }))
     }
 
     fn handle(&self, path: &Path) -> RealFile {
@@ -166,6 +176,7 @@ impl Disk for RealDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        self.0.reserve.check_write()?;
         let handle = self.handle(path);
         handle
             .keep(self.0.with_room(|| File::options().read(true).write(true).create(true).truncate(true).open(path))?);
@@ -173,12 +184,19 @@ impl Disk for RealDisk {
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
-        fs::create_dir_all(dir)
+        match fs::create_dir(dir) {
+            Err(_) if dir.is_dir() => Ok(()),
+            result => result,
+        }
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         let entries = self.0.with_room(|| fs::read_dir(dir))?;
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    fn is_dir(&self, path: &Path) -> bool {
+        path.is_dir()
     }
 
     fn stat(&self, path: &Path) -> io::Result<FileStat> {
@@ -192,10 +210,30 @@ impl Disk for RealDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        fs::remove_file(path)
+        fs::remove_file(path)?;
+        self.0.reserve.refill();
+        Ok(())
+    }
+
+    fn remove_dir(&self, dir: &Path) -> io::Result<()> {
+        self.0.with_room(|| fs::remove_dir_all(dir))?;
+        self.0.reserve.refill();
+        Ok(())
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         self.0.with_room(|| File::open(dir))?.sync_all()
+    }
+
+    fn lock(&self, dir: &Path) -> Result<Option<FolderLock>, OpenError> {
+        lock_folder(dir).map(Some)
+    }
+
+    fn keep_reserve(&self, dir: &Path) {
+        self.0.reserve.keep_in(dir);
+    }
+
+    fn with_reserve(&self, work: &mut dyn FnMut()) {
+        self.0.reserve.lend(work);
     }
 }

@@ -2,26 +2,31 @@
 //!
 //! A power loss keeps any subset of a folder's unsynced creations, renames and removals. Of a file's unsynced changes
 //! it keeps any length and any subset of sectors. As behind a full descriptor cache, a handle finds its file by name at
-//! every use unless it is pinned.
+//! every use unless it is pinned. It begins with one folder, `/data`, which is also the current one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::{Disk, DiskFile, FileStat, Wait};
+use super::reserve::{as_borrower, is_borrower};
+use super::{Disk, DiskFile, FileStat, Wait, parent_dir};
 
 const SECTOR_BYTES: usize = 512;
+const HOME: &str = "/data";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     /// This step and all later ones fail, until [`SimDisk::restart`] or [`SimDisk::lose_power`].
     Halt,
-    /// For this many steps nothing can be created, and writes stop part of the way.
+    /// For this many steps nothing can be created, and writes stop part of the way. The reserve does not help.
     Full { steps: u64 },
+    /// As `Full`, but writes that may use the reserve succeed.
+    FullButForReserve { steps: u64 },
     /// The next sync fails. As on Linux, later syncs of that file succeed without saving what it lost.
     FailedSync,
 }
@@ -34,23 +39,35 @@ struct Inode {
     sync_failed: bool,
 }
 
+/// The place of a file in `State::inodes`, or of a folder in `State::dirs`.
+#[derive(Clone, Copy, Debug)]
+enum Node {
+    File(usize),
+    Dir(usize),
+}
+
+type Names = BTreeMap<OsString, Node>;
+
+#[derive(Debug, Default)]
+struct Dir {
+    names: Names,
+    synced_names: Names,
+    unsynced: Vec<NameChange>,
+}
+
 /// A creation, a removal or, with both parts, a rename.
 #[derive(Debug)]
 struct NameChange {
-    removed: Option<PathBuf>,
-    added: Option<(PathBuf, usize)>,
+    removed: Option<OsString>,
+    added: Option<(OsString, Node)>,
 }
 
 impl NameChange {
-    fn apply(&self, names: &mut BTreeMap<PathBuf, usize>) {
-        if let Some(path) = &self.removed {
-            names.remove(path);
+    fn apply(&self, names: &mut Names) {
+        if let Some(name) = &self.removed {
+            names.remove(name);
         }
         names.extend(self.added.clone());
-    }
-
-    fn is_in(&self, dir: &Path) -> bool {
-        self.removed.iter().chain(self.added.iter().map(|(path, _)| path)).any(|path| path.parent() == Some(dir))
     }
 }
 
@@ -58,22 +75,25 @@ impl NameChange {
 struct State {
     random: fastrand::Rng,
     inodes: Vec<Inode>,
-    names: BTreeMap<PathBuf, usize>,
-    synced_names: BTreeMap<PathBuf, usize>,
-    unsynced_names: Vec<NameChange>,
-    dirs: BTreeSet<PathBuf>,
-    unsynced_dirs: BTreeSet<PathBuf>,
+    dirs: Vec<Dir>,
     steps: u64,
     bytes_read: u64,
     fault: Option<(u64, Fault)>,
     ignores_sync: fn(&Path) -> bool,
+    ignores_rename: fn(&Path) -> bool,
     cold: bool,
+    has_struck: bool,
 }
 
 impl State {
     fn fault(&self) -> Option<Fault> {
         let (from, fault) = self.fault.filter(|(from, _)| self.steps > *from)?;
-        (!matches!(fault, Fault::Full { steps } if self.steps > from.saturating_add(steps))).then_some(fault)
+        match fault {
+            Fault::Full { steps } | Fault::FullButForReserve { steps } if self.steps > from.saturating_add(steps) => {
+                None
+            }
+            _ => Some(fault),
+        }
     }
 
     fn ensure_running(&self) -> io::Result<()> {
@@ -82,12 +102,17 @@ impl State {
 
     fn step(&mut self) -> io::Result<()> {
         self.steps += 1;
+        self.has_struck |= self.fault().is_some();
         self.ensure_running()
     }
 
     fn step_with_space(&mut self) -> io::Result<()> {
         self.step()?;
-        if matches!(self.fault(), Some(Fault::Full { .. })) { Err(ErrorKind::StorageFull.into()) } else { Ok(()) }
+        match self.fault() {
+            Some(Fault::FullButForReserve { .. }) if is_borrower() => Ok(()),
+            Some(Fault::Full { .. } | Fault::FullButForReserve { .. }) => Err(ErrorKind::StorageFull.into()),
+            _ => Ok(()),
+        }
     }
 
     fn step_sync(&mut self) -> io::Result<()> {
@@ -99,13 +124,56 @@ impl State {
         Ok(())
     }
 
-    fn find(&self, path: &Path) -> io::Result<usize> {
-        self.names.get(path).copied().ok_or(ErrorKind::NotFound.into())
+    fn node(&self, path: &Path) -> io::Result<Node> {
+        let mut node = Node::Dir(0);
+        for name in path.strip_prefix(HOME).unwrap_or(path).components().filter(|name| *name != Component::CurDir) {
+            let Node::Dir(dir) = node else { return Err(ErrorKind::NotADirectory.into()) };
+            node = *self.dirs[dir].names.get(name.as_os_str()).ok_or(ErrorKind::NotFound)?;
+        }
+        Ok(node)
     }
 
-    fn change_name(&mut self, change: NameChange) {
-        change.apply(&mut self.names);
-        self.unsynced_names.push(change);
+    fn find(&self, path: &Path) -> io::Result<usize> {
+        match self.node(path)? {
+            Node::File(inode) => Ok(inode),
+            Node::Dir(_) => Err(ErrorKind::IsADirectory.into()),
+        }
+    }
+
+    fn find_dir(&self, path: &Path) -> io::Result<usize> {
+        match self.node(path)? {
+            Node::Dir(dir) => Ok(dir),
+            Node::File(_) => Err(ErrorKind::NotADirectory.into()),
+        }
+    }
+
+    /// Changes the folder that holds `path`.
+    fn change_name(&mut self, path: &Path, change: NameChange) -> io::Result<()> {
+        let dir = self.find_dir(parent_dir(path))?;
+        change.apply(&mut self.dirs[dir].names);
+        self.dirs[dir].unsynced.push(change);
+        Ok(())
+    }
+
+    fn link(&mut self, path: &Path, node: Node) -> io::Result<()> {
+        self.change_name(path, NameChange { removed: None, added: Some((name_of(path), node)) })
+    }
+
+    fn unlink(&mut self, path: &Path) -> io::Result<()> {
+        self.step()?;
+        self.node(path)?;
+        self.change_name(path, NameChange { removed: Some(name_of(path)), added: None })
+    }
+
+    /// Visits all that lies below `path`, and each folder after what it holds.
+    fn walk(&self, path: &Path, dir: usize, visit: &mut impl FnMut(PathBuf, Node)) {
+        for (name, &node) in &self.dirs[dir].names {
+            let inside = path.join(name);
+            if let Node::Dir(dir) = node {
+                self.walk(&inside, dir, visit);
+            }
+            visit(inside, node);
+        }
     }
 
     fn modify(&mut self, inode: usize) -> &mut Vec<u8> {
@@ -113,6 +181,10 @@ impl State {
         inode.modified_ns += 1;
         &mut inode.bytes
     }
+}
+
+fn name_of(path: &Path) -> OsString {
+    path.file_name().map(OsStr::to_owned).unwrap_or_default()
 }
 
 impl Inode {
@@ -143,16 +215,14 @@ impl SimDisk {
         Self(Arc::new(Mutex::new(State {
             random: fastrand::Rng::with_seed(seed),
             inodes: Vec::new(),
-            names: BTreeMap::new(),
-            synced_names: BTreeMap::new(),
-            unsynced_names: Vec::new(),
-            dirs: BTreeSet::new(),
-            unsynced_dirs: BTreeSet::new(),
+            dirs: vec![Dir::default()],
             steps: 0,
             bytes_read: 0,
             fault: None,
             ignores_sync: |_| false,
+            ignores_rename: |_| false,
             cold: false,
+            has_struck: false,
         })))
     }
 
@@ -180,6 +250,22 @@ impl SimDisk {
         self.0.lock().ignores_sync = ignores;
     }
 
+    /// Renames of the files and folders that `ignores` accepts succeed, but do nothing.
+    pub fn ignore_renames(&self, ignores: fn(&Path) -> bool) {
+        self.0.lock().ignores_rename = ignores;
+    }
+
+    /// Whether the step at which the fault begins has come.
+    pub fn has_struck(&self) -> bool {
+        self.0.lock().has_struck
+    }
+
+    /// Ends any fault.
+    pub fn repair(&self) {
+        let mut state = self.0.lock();
+        (state.fault, state.has_struck) = (None, false);
+    }
+
     /// While cold, every read that may not wait fails.
     pub fn set_cold(&self, cold: bool) {
         self.0.lock().cold = cold;
@@ -189,7 +275,7 @@ impl SimDisk {
     pub fn restart(&self) {
         let mut state = self.0.lock();
         if state.ensure_running().is_err() {
-            state.fault = None;
+            (state.fault, state.has_struck) = (None, false);
         }
     }
 
@@ -197,21 +283,27 @@ impl SimDisk {
     pub fn lose_power(&self) {
         self.restart();
         let state = &mut *self.0.lock();
-        for change in state.unsynced_names.drain(..).filter(|_| state.random.bool()) {
-            change.apply(&mut state.synced_names);
+        for dir in &mut state.dirs {
+            for change in dir.unsynced.drain(..) {
+                if state.random.bool() {
+                    change.apply(&mut dir.synced_names);
+                }
+            }
+            dir.names.clone_from(&dir.synced_names);
         }
-        for lost in std::mem::take(&mut state.unsynced_dirs).into_iter().filter(|_| state.random.bool()) {
-            state.synced_names.retain(|path, _| !path.starts_with(&lost));
-            state.dirs.remove(&lost);
-        }
-        state.names.clone_from(&state.synced_names);
         state.inodes.iter_mut().for_each(|inode| inode.lose_power(&mut state.random));
     }
 
     /// Every file, with its bytes.
     pub fn files(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         let state = self.0.lock();
-        state.names.iter().map(|(path, &inode)| (path.clone(), state.inodes[inode].bytes.clone())).collect()
+        let mut files = BTreeMap::new();
+        state.walk(Path::new(HOME), 0, &mut |path, node| {
+            if let Node::File(inode) = node {
+                files.insert(path, state.inodes[inode].bytes.clone());
+            }
+        });
+        files
     }
 }
 
@@ -223,35 +315,35 @@ impl Disk for SimDisk {
     fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
         let mut state = self.0.lock();
         state.step_with_space()?;
-        if !path.parent().is_some_and(|dir| state.dirs.contains(dir)) {
-            return Err(ErrorKind::NotFound.into());
-        }
         if let Ok(inode) = state.find(path) {
             state.modify(inode).clear();
         } else {
-            let added = Some((path.to_owned(), state.inodes.len()));
-            let modified_ns = (state.steps as i64) << 20;
+            let (node, modified_ns) = (Node::File(state.inodes.len()), (state.steps as i64) << 20);
             state.inodes.push(Inode { modified_ns, ..Inode::default() });
-            state.change_name(NameChange { removed: None, added });
+            state.link(path, node)?;
         }
         Ok(self.open(path))
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
         let mut state = self.0.lock();
-        state.step_with_space()?;
-        if state.dirs.insert(dir.to_owned()) {
-            state.unsynced_dirs.insert(dir.to_owned());
+        if state.find_dir(dir).is_ok() {
+            return state.ensure_running();
         }
-        Ok(())
+        state.step_with_space()?;
+        let node = Node::Dir(state.dirs.len());
+        state.dirs.push(Dir::default());
+        state.link(dir, node)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
         let state = self.0.lock();
         state.ensure_running()?;
-        state.dirs.get(dir).ok_or(ErrorKind::NotFound)?;
-        let inside = state.names.keys().filter(|path| path.parent() == Some(dir));
-        Ok(inside.filter_map(|path| Some(path.file_name()?.to_string_lossy().into_owned())).collect())
+        Ok(state.dirs[state.find_dir(dir)?].names.keys().map(|name| name.to_string_lossy().into_owned()).collect())
+    }
+
+    fn is_dir(&self, path: &Path) -> bool {
+        self.0.lock().find_dir(path).is_ok()
     }
 
     fn stat(&self, path: &Path) -> io::Result<FileStat> {
@@ -264,29 +356,39 @@ impl Disk for SimDisk {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut state = self.0.lock();
         state.step()?;
-        let added = Some((to.to_owned(), state.find(from)?));
-        state.change_name(NameChange { removed: Some(from.to_owned()), added });
-        Ok(())
+        let added = Some((name_of(to), state.node(from)?));
+        if (state.ignores_rename)(from) {
+            return Ok(());
+        }
+        state.change_name(from, NameChange { removed: Some(name_of(from)), added })
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
+        self.0.lock().unlink(path)
+    }
+
+    fn remove_dir(&self, dir: &Path) -> io::Result<()> {
         let mut state = self.0.lock();
-        state.step()?;
-        state.find(path)?;
-        state.change_name(NameChange { removed: Some(path.to_owned()), added: None });
-        Ok(())
+        let mut inside = Vec::new();
+        state.walk(dir, state.find_dir(dir)?, &mut |path, _| inside.push(path));
+        inside.iter().try_for_each(|path| state.unlink(path))?;
+        state.unlink(dir)
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         let state = &mut *self.0.lock();
         state.step_sync()?;
+        let place = state.find_dir(dir)?;
         if !(state.ignores_sync)(dir) {
-            for change in state.unsynced_names.extract_if(.., |change| change.is_in(dir)) {
-                change.apply(&mut state.synced_names);
-            }
-            state.unsynced_dirs.retain(|inside| inside.parent() != Some(dir));
+            let dir = &mut state.dirs[place];
+            dir.unsynced.clear();
+            dir.synced_names.clone_from(&dir.names);
         }
         Ok(())
+    }
+
+    fn with_reserve(&self, work: &mut dyn FnMut()) {
+        as_borrower(work);
     }
 }
 

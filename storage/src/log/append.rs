@@ -1,14 +1,16 @@
 //! Writing at the end of the log. A write that fails leaves the log as it was.
 
+use std::sync::Arc;
+
 use lowmark_records::{Batch, BatchHeader, KafkaOffset, Marker, ValidBatch, batches};
 
 use super::Log;
 use crate::entry::Event;
 use crate::epochs::EpochStart;
-use crate::folder::SEGMENT;
+use crate::folder::{Folder, SEGMENT};
 use crate::segment::Segment;
 use crate::segment::header::SegmentHeader;
-use crate::{AppendError, Fsync, Now, StorageError};
+use crate::{AppendError, DiskFault, Fsync, Now, StorageError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Appended {
@@ -17,6 +19,18 @@ pub struct Appended {
     pub max_timestamp_ms: i64,
     /// The batch is a retry, and these are the original's offsets, which may not be durable yet.
     pub duplicate: bool,
+}
+
+/// The making of a log's folder, to be run without the log's lock ahead of the first append.
+#[derive(Debug)]
+#[must_use]
+pub struct FolderCreation(Arc<Folder>);
+
+impl FolderCreation {
+    /// Blocks. After a failure the append tries again, and reports it.
+    pub fn run(self) {
+        let _ = self.0.create_dir();
+    }
 }
 
 fn out_of_order(batch: &BatchHeader, end: KafkaOffset) -> AppendError {
@@ -32,16 +46,29 @@ fn marker_in(batch: &ValidBatch) -> Result<Option<Marker>, AppendError> {
 }
 
 impl Log {
-    /// Later appends are stamped with `epoch`. A log that was never written keeps it in memory until its first append.
+    /// Later appends are stamped with `epoch`. A log that was never written, or whose disk takes no write, keeps it in
+    /// memory until its next append.
     pub fn begin_epoch(&mut self, epoch: i32, now: Now) -> Result<(), StorageError> {
         self.folder.ensure_online()?;
         self.leader_epoch = epoch;
         if self.segments.is_empty() {
             self.epochs.assign(EpochStart { epoch, offset: self.start });
-        } else if self.written().epoch != epoch {
-            self.write_event(Event::LeaderEpoch(epoch), now)?;
+        } else if self.written().epoch != epoch
+            && let Err(error) = self.write_event(Event::LeaderEpoch(epoch), now)
+        {
+            self.folder.ensure_online()?;
+            tracing::debug!(%error, "a leader epoch stays in memory");
+            self.epochs.assign(EpochStart { epoch, offset: self.written().next });
         }
         Ok(())
+    }
+
+    /// Returns `None` if an append would not have to wait for a folder to be made.
+    pub fn begin_folder_creation(&self) -> Option<FolderCreation> {
+        if !self.segments.is_empty() || self.folder.is_known_to_exist() || self.folder.disk.is_in_memory() {
+            return None;
+        }
+        Some(FolderCreation(self.folder.clone()))
     }
 
     /// Appends data or a marker. A batch with a producer but no sequence is a coordinator's, and skips sequence checks.
@@ -126,6 +153,9 @@ impl Log {
             self.write_event(Event::LeaderEpoch(batch.leader_epoch), now)?;
         }
         let active = self.write(&batch.encode(), body)?;
+        if matches!(self.folder.disk.fault(), Some(DiskFault::Slow(_))) {
+            self.delayed_from.get_or_insert(self.written().next);
+        }
         if let Some(first) = self.segments[active].record_batch(batch, marker, now.ms(), &mut self.producers) {
             self.unsettled.push_back(first..batch.last_offset());
             let high_watermark = self.high_watermark();
@@ -179,6 +209,8 @@ impl Log {
         self.create_folder()?;
         let base = self.written();
         let name = self.folder.new_name(base.next);
+        let bytes_since_snapshot = self.bytes_since_snapshot + self.segments.last().map_or(0, Segment::batch_bytes);
+        let is_snapshot = self.producers.is_snapshot_due(bytes_since_snapshot);
         let header = SegmentHeader {
             first_id: name.id,
             last_id: name.id,
@@ -187,9 +219,11 @@ impl Log {
             created_ms: now.ms(),
             advance_ms: now.advance_ms,
             gaps,
+            inherits_producers: !is_snapshot,
             compacted: None,
         };
-        let bytes = header.encode(&self.producers);
+        let bytes =
+            if is_snapshot { header.encode(&self.producers) } else { header.encode(&self.producers.only_open()) };
         let file = self.folder.create(self.folder.path(name, SEGMENT))?;
         self.pending.new_names = true;
         if let Err(error) = file.write_at(0, &bytes, &[]) {
@@ -197,7 +231,10 @@ impl Log {
             return Err(error);
         }
         self.count_unsynced(bytes.len());
-        self.pending.to_seal |= !self.segments.is_empty();
+        if let Some(sealed) = self.segments.last() {
+            self.pending.seal_from(sealed.base());
+        }
+        self.bytes_since_snapshot = if is_snapshot { 0 } else { bytes_since_snapshot };
         self.sealed_bytes = self.size_bytes();
         if self.segments.is_empty() {
             // Most partitions only ever have one.

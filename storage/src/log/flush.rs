@@ -3,6 +3,7 @@
 //! The order is fixed: segments, then their names, and only then anything that relies on them (the sync mark, index
 //! files, and the removal of segments that a new start or a rewrite has made needless).
 
+use std::cmp::Ordering;
 use std::mem::take;
 use std::sync::Arc;
 
@@ -22,9 +23,16 @@ pub(crate) struct Pending {
     pub unsynced_bytes: u64,
     pub new_folder: bool,
     pub new_names: bool,
-    pub to_seal: bool,
+    /// The base of the first segment that may have no index file yet.
+    to_seal: Option<KafkaOffset>,
     pub garbage: Vec<Arc<Files>>,
     running: bool,
+}
+
+impl Pending {
+    pub fn seal_from(&mut self, base: KafkaOffset) {
+        self.to_seal = Some(self.to_seal.map_or(base, |from| from.min(base)));
+    }
 }
 
 /// What a flush covers.
@@ -97,16 +105,23 @@ impl Log {
         self.pending.unsynced_bytes
     }
 
+    /// Whether a reader or writer waits for the next flush, whatever the fsync mode, because the disk was slow.
+    pub fn is_delayed(&self) -> bool {
+        self.delayed_from.is_some()
+    }
+
     /// Whether there are writes to sync or, in any mode, segments to seal or remove.
     pub fn needs_flush(&self) -> bool {
         let pending = &self.pending;
-        (pending.unsynced_bytes > 0 || pending.to_seal || !pending.garbage.is_empty()) && self.offline().is_none()
+        let has_writes = pending.unsynced_bytes > 0 || self.delayed_from.is_some();
+        (has_writes || pending.to_seal.is_some() || !pending.garbage.is_empty()) && self.offline().is_none()
     }
 
     /// The files with unsynced bytes, oldest first.
     pub(crate) fn unsynced_files(&self) -> Vec<Arc<Files>> {
-        let recent = if self.pending.to_seal || self.pending.running { 0 } else { self.sealed().len() };
-        let unsynced = self.segments[recent..].iter().filter(|one| one.synced_bytes < one.contents.size_bytes);
+        let last_synced = self.sealed().iter().rposition(|one| one.synced_bytes == one.contents.size_bytes);
+        let recent = &self.segments[last_synced.map_or(0, |place| place + 1)..];
+        let unsynced = recent.iter().filter(|one| one.synced_bytes < one.contents.size_bytes);
         unsynced.map(|segment| segment.files.clone()).collect()
     }
 
@@ -118,7 +133,8 @@ impl Log {
         let (active, written) = (self.segments.last()?, self.written());
         let mark = SyncMark { segment_id: active.id(), size_bytes: active.contents.size_bytes, start: written.start };
         let (generation, unsynced_bytes) = (self.generation, self.pending.unsynced_bytes);
-        let sealed = if self.pending.to_seal { self.sealed() } else { &[] };
+        let to_seal = self.pending.to_seal.unwrap_or(KafkaOffset(i64::MAX));
+        let sealed = &self.sealed()[self.sealed().partition_point(|segment| segment.base() < to_seal)..];
         let flush = Flush {
             folder: self.folder.clone(),
             fsync: self.config.fsync,
@@ -129,7 +145,7 @@ impl Log {
             new_names: take(&mut self.pending.new_names),
             garbage: take(&mut self.pending.garbage),
         };
-        (self.pending.to_seal, self.pending.running) = (false, true);
+        (self.pending.to_seal, self.pending.running) = (None, true);
         Some(flush)
     }
 
@@ -144,15 +160,19 @@ impl Log {
         self.pending.new_folder = false;
         self.pending.unsynced_bytes -= reach.unsynced_bytes;
         self.synced_end = reach.end;
+        self.delayed_from = match self.delayed_from {
+            Some(from) if reach.end < self.written().next => Some(from.max(reach.end)),
+            _ => None,
+        };
         for segment in self.segments.iter_mut().rev() {
-            if segment.header.compacted.is_some() || segment.id() > reach.mark.segment_id {
-                continue;
-            }
-            if segment.id() == reach.mark.segment_id {
-                segment.synced_bytes = reach.mark.size_bytes;
-            } else if std::mem::replace(&mut segment.synced_bytes, segment.contents.size_bytes) == segment.synced_bytes
-            {
+            if segment.header.compacted.is_some() {
                 break;
+            }
+            match segment.id().cmp(&reach.mark.segment_id) {
+                Ordering::Greater => {}
+                Ordering::Equal => segment.synced_bytes = reach.mark.size_bytes,
+                Ordering::Less if segment.synced_bytes == segment.contents.size_bytes => break,
+                Ordering::Less => segment.synced_bytes = segment.contents.size_bytes,
             }
         }
         self.publish_start(reach.mark.start.max(self.start));
@@ -172,6 +192,7 @@ impl Log {
         self.generation += 1;
         (self.pending.unsynced_bytes, self.pending.new_folder) = (0, false);
         self.synced_end = self.written().next;
+        self.delayed_from = None;
         self.publish_start(self.written().start);
         Ok(())
     }

@@ -15,8 +15,9 @@ use std::sync::Arc;
 
 use lowmark_records::{KafkaOffset, Producer};
 
-pub use append::Appended;
+pub use append::{Appended, FolderCreation};
 pub use flush::{Flush, Flushed};
+pub use truncate::{SuffixCopied, SuffixCopy};
 
 use crate::cleaner::CleanerState;
 use crate::epochs::Epochs;
@@ -48,6 +49,8 @@ pub struct Log {
     pub(crate) config: LogConfig,
     /// Oldest first; none until the first write.
     pub(crate) segments: Vec<Segment>,
+    /// The segments below the start from which the first one inherits its producers, oldest first.
+    pub(crate) ancestors: Vec<Segment>,
     pub(crate) producers: Producers,
     pub(crate) cleaner: CleanerState,
     /// Counts the cuts of the log's end. A job that began before one knows nothing of the log after it.
@@ -63,6 +66,12 @@ pub struct Log {
     unsettled: VecDeque<Range<KafkaOffset>>,
     /// The batch bytes of all segments but the last.
     sealed_bytes: u64,
+    /// The batch bytes of the sealed segments since the last header that lists every producer.
+    bytes_since_snapshot: u64,
+    /// While the lab makes the disk slow, the first offset that has yet to go through a flush.
+    delayed_from: Option<KafkaOffset>,
+    /// The copy that the next suffix truncation will need.
+    suffix_copy: Option<Box<SuffixCopied>>,
 }
 
 impl Log {
@@ -72,6 +81,7 @@ impl Log {
             folder: Arc::new(Folder::new(disk, dir)),
             config,
             segments: Vec::new(),
+            ancestors: Vec::new(),
             producers: Producers::default(),
             cleaner: CleanerState::default(),
             generation: 0,
@@ -83,6 +93,9 @@ impl Log {
             held_watermark: None,
             unsettled: VecDeque::new(),
             sealed_bytes: 0,
+            bytes_since_snapshot: 0,
+            delayed_from: None,
+            suffix_copy: None,
         }
     }
 
@@ -113,6 +126,10 @@ impl Log {
 
     pub(crate) fn segments_changed(&mut self) {
         self.sealed_bytes = self.sealed().iter().map(Segment::batch_bytes).sum();
+        let inheriting = self.ancestors.iter().chain(&self.segments).rev().take_while(|one| !one.is_snapshot()).count();
+        let sealed = self.ancestors.iter().chain(self.sealed());
+        self.bytes_since_snapshot = sealed.rev().take(inheriting).map(Segment::batch_bytes).sum();
+        self.cleaner.forget_survey();
     }
 
     /// All segments but the one that takes appends.
@@ -125,9 +142,19 @@ impl Log {
         self.segments.last().map_or(Cursor::empty_at(KafkaOffset(0)), Segment::end)
     }
 
+    /// Runs `work`, and on a full disk runs it again with the disk's reserve.
+    fn despite_full_disk(&mut self, work: impl Fn(&mut Self) -> Result<(), StorageError>) -> Result<(), StorageError> {
+        let mut result = work(self);
+        if result.as_ref().is_err_and(StorageError::is_disk_full) {
+            self.folder.disk.clone().with_reserve(&mut || result = work(self));
+        }
+        result
+    }
+
     /// The fsync mode is that of the log's whole life; the one in `config` is ignored.
     pub fn set_config(&mut self, config: LogConfig) {
         self.config = LogConfig { fsync: self.config.fsync, ..config };
+        self.cleaner.forget_survey();
     }
 
     pub fn bounds(&self) -> Bounds {
@@ -143,7 +170,11 @@ impl Log {
 
     /// What is synced under [`Fsync::Always`], else the end. Unlike the high watermark it is never held back.
     pub fn durable_end(&self) -> KafkaOffset {
-        if self.config.fsync == Fsync::Always { self.synced_end } else { self.written().next }
+        if self.config.fsync == Fsync::Always {
+            self.synced_end
+        } else {
+            self.delayed_from.unwrap_or(self.written().next)
+        }
     }
 
     /// Keeps the high watermark where it is, as a lagging replica would, or lets it go.

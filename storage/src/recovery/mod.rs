@@ -17,6 +17,7 @@ use crate::folder::{Folder, INDEX, Name, SEGMENT, SyncMark};
 use crate::producers::Producers;
 use crate::segment::Segment;
 use crate::segment::index::Index;
+use crate::segment::lineage::{lineage, producers_at_base};
 use crate::{Fsync, OpenError, StorageError};
 use scan::Found;
 
@@ -39,8 +40,23 @@ pub(crate) fn recover(folder: &Folder, fsync: Fsync) -> Result<(Vec<Segment>, Pr
         last.replay(|_, _| true)?;
     }
     judge(folder, &files, &chain)?;
-    let chain: Vec<Found> = files.drain(chain).collect();
+    let mut chain: Vec<Found> = files.drain(chain).collect();
+    inherit_producers(folder, &mut chain)?;
     Ok(repair(folder, fsync, chain, &listed, mark)?)
+}
+
+/// Completes the last segment's producers, unless its header or a clean stop has listed them all.
+fn inherit_producers(folder: &Folder, chain: &mut [Found]) -> Result<(), StorageError> {
+    let lineage = lineage(chain.iter().filter_map(|found| found.segment.as_ref()));
+    if let (Some(last), Some(found)) = (lineage.last(), chain.last_mut())
+        && !last.is_snapshot()
+        && last.summarised_bytes == 0
+    {
+        let mut producers = producers_at_base(folder, &lineage)?;
+        last.replay_producers(folder, &mut producers)?;
+        found.producers = Some(producers);
+    }
+    Ok(())
 }
 
 /// The sync mark, if its segment is in force. A segment only ever gives way to a later one.

@@ -2,13 +2,9 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use parking_lot::RwLock;
 
 use crate::block::BlockError;
 use crate::disk::FileStat;
-use crate::entry::{Event, Internal};
 use crate::error::Damage;
 use crate::folder::{Folder, Name, SEGMENT};
 use crate::producers::Producers;
@@ -16,6 +12,7 @@ use crate::segment::header::{SegmentHeader, StoredHeader};
 use crate::segment::index::Index;
 use crate::segment::reader::{CUT_SHORT, Entry, Reader};
 use crate::segment::summary::Summary;
+use crate::segment::verify::check_order;
 use crate::segment::{Files, Segment};
 use crate::{OpenError, StorageError};
 
@@ -65,7 +62,7 @@ impl Found {
         else {
             return Ok(Self { proven_bytes, ..Self::from_header(folder, name, stat)? });
         };
-        let files = Arc::new(Files { name, data: folder.open(path), index: RwLock::new(Index::in_file(points)) });
+        let files = Files::new(name, folder.open(path), Index::in_file(points), proven_bytes);
         let segment = Segment { files, header, contents, synced_bytes: proven_bytes, summarised_bytes: proven_bytes };
         Ok(Self { name, stat, proven_bytes, segment: Some(segment), producers, flaw: None })
     }
@@ -79,15 +76,15 @@ impl Found {
     /// Replays the entries that are not yet accounted for, up to the first flaw or until `visit` refuses one.
     pub fn replay(&mut self, mut visit: impl FnMut(&Segment, &Entry) -> bool) -> Result<(), StorageError> {
         let (Some(segment), Some(producers)) = (&mut self.segment, &mut self.producers) else { return Ok(()) };
-        let written_ms = (self.stat.modified_ns / 1_000_000).saturating_add(segment.header.advance_ms);
-        let written_ms = written_ms.max(segment.header.created_ms);
+        let written_ms = segment.last_write_ms(self.stat);
         let files = segment.files.clone();
         let mut reader = Reader::scanning(&files.data, self.stat.size_bytes);
         while segment.contents.size_bytes < self.stat.size_bytes {
             let position = segment.contents.size_bytes;
             let checked = reader.entry(position).and_then(|entry| {
                 let marker = if let Entry::Batch(batch) = entry { reader.batch(position, batch)?.1 } else { None };
-                check_order(segment, &entry).map_err(|cause| reader.damage(position, cause))?;
+                check_order(&segment.header, segment.contents.end, &entry)
+                    .map_err(|cause| reader.damage(position, cause))?;
                 Ok((entry, marker))
             });
             match checked {
@@ -111,28 +108,6 @@ fn is_plausible(header: &SegmentHeader, name: Name) -> bool {
         && header.last_id <= name.id
         && (0..=name.base.0).contains(&header.base.start.0)
         && header.compacted.is_none_or(|compacted| compacted.end >= name.base)
-}
-
-/// A batch's base offset and epoch lie outside its CRC, so this is all that vouches for them.
-fn check_order(segment: &Segment, entry: &Entry) -> Result<(), String> {
-    let (at, header) = (segment.contents.end, &segment.header);
-    let (in_order, reaches) = match entry {
-        Entry::Batch(batch) if batch.leader_epoch != at.epoch => {
-            return Err(format!("the batch bears leader epoch {}, where {} is in force", batch.leader_epoch, at.epoch));
-        }
-        Entry::Batch(batch) => (at.admits(batch) && (header.gaps || batch.base_offset == at.next), batch.next_offset()),
-        Entry::Internal(entry @ Internal { before, event, .. }) => {
-            let start = match *event {
-                Event::LeaderEpoch(_) => at.start,
-                Event::PrefixTruncation { start } | Event::SuffixTruncation { start } => start,
-            };
-            (*before >= at.next && start <= *before && *entry == at.entry(*before, *event), *before)
-        }
-    };
-    if in_order && header.compacted.is_none_or(|compacted| reaches <= compacted.end) {
-        return Ok(());
-    }
-    Err(format!("the entry's offsets cannot follow offset {}", at.next))
 }
 
 /// The files in the log's order, without those that a rewrite has replaced.

@@ -7,7 +7,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lowmark_records::{Batch, Marker};
-use parking_lot::RwLock;
 
 use super::header::{SegmentHeader, StoredHeader};
 use super::{Files, Segment};
@@ -43,7 +42,7 @@ pub(crate) struct Draft {
 }
 
 impl Segment {
-    /// The producers at the segment's base.
+    /// Reads the producers that the segment's header lists.
     pub fn read_producers(&self) -> Result<Producers, StorageError> {
         let file = &self.files.data;
         let stored = StoredHeader::read(file, self.contents.header_bytes)?;
@@ -105,7 +104,7 @@ impl Draft {
         let path = folder.path(name, SEGMENT);
         folder.rename(&segment.files.data.path, &path).map_err(|error| folder.fail(error))?;
         scrap.path = None;
-        let index = RwLock::new(std::mem::take(&mut *segment.files.index.write()));
-        Ok(Segment { files: Arc::new(Files { name, data: folder.open(path), index }), ..segment })
+        let index = std::mem::take(&mut *segment.files.index.write());
+        Ok(Segment { files: Files::new(name, folder.open(path), index, 0), ..segment })
     }
 }

@@ -1,4 +1,4 @@
-//! A segment's header: all the state at its base, so that the segment can be replayed with nothing before it.
+//! A segment's header: the state at its base, so that the segment can be replayed with nothing before it.
 
 use bytes::{Buf, BufMut};
 use lowmark_records::{BatchHeader, KafkaOffset, TimestampType};
@@ -12,6 +12,8 @@ use crate::producers::Producers;
 
 const KIND: &block::Kind = b"LMRKSEGM";
 pub(crate) const NO_EPOCH: i32 = -1;
+const GAPS_FLAG: u8 = 1;
+const INHERITS_FLAG: u8 = 2;
 
 /// The state between two entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +88,8 @@ pub(crate) struct SegmentHeader {
     pub advance_ms: i64,
     /// Whether offsets may be skipped, as in a replica or after compaction.
     pub gaps: bool,
+    /// Whether the header lists only the producers with an open transaction, and leaves the rest to earlier segments.
+    pub inherits_producers: bool,
     pub compacted: Option<Compacted>,
 }
 
@@ -109,7 +113,7 @@ impl SegmentHeader {
         });
         out.put_i64(self.created_ms);
         out.put_i64(self.advance_ms);
-        out.put_u8(self.gaps.into());
+        out.put_u8(u8::from(self.gaps) * GAPS_FLAG + u8::from(self.inherits_producers) * INHERITS_FLAG);
         put_option(out, self.compacted, |out, compacted| {
             out.put_i64(compacted.end.0);
             out.put_i64(compacted.clean_below.0);
@@ -117,20 +121,18 @@ impl SegmentHeader {
     }
 
     pub fn decode_fields(input: &mut &[u8]) -> Result<Self, BlockError> {
-        Ok(Self {
-            first_id: input.try_get_u64()?,
-            last_id: input.try_get_u64()?,
-            base: Cursor::decode(input)?,
-            latest_epoch: take_option(input, |input| {
-                Ok(EpochStart { epoch: input.try_get_i32()?, offset: take_offset(input)? })
-            })?,
-            created_ms: input.try_get_i64()?,
-            advance_ms: input.try_get_i64()?,
-            gaps: input.try_get_u8()? != 0,
-            compacted: take_option(input, |input| {
-                Ok(Compacted { end: take_offset(input)?, clean_below: take_offset(input)? })
-            })?,
-        })
+        let first_id = input.try_get_u64()?;
+        let last_id = input.try_get_u64()?;
+        let base = Cursor::decode(input)?;
+        let latest_epoch =
+            take_option(input, |input| Ok(EpochStart { epoch: input.try_get_i32()?, offset: take_offset(input)? }))?;
+        let created_ms = input.try_get_i64()?;
+        let advance_ms = input.try_get_i64()?;
+        let flags = input.try_get_u8()?;
+        let compacted =
+            take_option(input, |input| Ok(Compacted { end: take_offset(input)?, clean_below: take_offset(input)? }))?;
+        let (gaps, inherits_producers) = (flags & GAPS_FLAG != 0, flags & INHERITS_FLAG != 0);
+        Ok(Self { first_id, last_id, base, latest_epoch, created_ms, advance_ms, gaps, inherits_producers, compacted })
     }
 
     pub fn encode(&self, producers: &Producers) -> Vec<u8> {

@@ -6,14 +6,16 @@
 pub(crate) mod draft;
 pub(crate) mod header;
 pub(crate) mod index;
+pub(crate) mod lineage;
 pub(crate) mod reader;
 pub(crate) mod summary;
+pub(crate) mod verify;
 pub(crate) mod view;
 
 use std::sync::Arc;
 
 use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset, Marker, Outcome};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use crate::StorageError;
 use crate::entry::{INTERNAL_BYTES, Internal};
@@ -21,6 +23,7 @@ use crate::folder::{Folder, Handle, INDEX, Name};
 use crate::producers::Producers;
 use header::{Cursor, SegmentHeader};
 use index::{Index, Point};
+use verify::Unverified;
 use view::View;
 
 /// What readers share with the log.
@@ -29,9 +32,20 @@ pub(crate) struct Files {
     pub name: Name,
     pub data: Handle,
     pub index: RwLock<Index>,
+    pub unverified: Mutex<Unverified>,
 }
 
 impl Files {
+    /// The first `unread_bytes` of the file were neither written nor replayed by this process.
+    pub fn new(name: Name, data: Handle, index: Index, unread_bytes: u64) -> Arc<Self> {
+        Arc::new(Self {
+            name,
+            data,
+            index: RwLock::new(index),
+            unverified: Mutex::new(Unverified::below(unread_bytes)),
+        })
+    }
+
     /// Lets readers that hold these files go on once their names are removed.
     pub fn pin_if_shared(self: &Arc<Self>) -> Result<(), StorageError> {
         if Arc::strong_count(self) > 1 {
@@ -98,7 +112,7 @@ impl Segment {
             internal: Arc::default(),
             aborted: Arc::default(),
         };
-        let files = Arc::new(Files { name, data, index: RwLock::default() });
+        let files = Files::new(name, data, Index::default(), 0);
         Self { files, header, contents, synced_bytes: 0, summarised_bytes: 0 }
     }
 
@@ -178,6 +192,7 @@ impl Segment {
     pub fn view(&self) -> View {
         View {
             files: self.files.clone(),
+            header: self.header,
             offsets: self.base()..self.next(),
             bytes: self.contents.header_bytes..self.contents.size_bytes,
             max_timestamp_ms: self.contents.max_timestamp_ms,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lowmark_records::KafkaOffset;
 
 use super::Files;
+use super::header::SegmentHeader;
 use super::index::{Index, Point};
 use super::reader::Reader;
 use crate::StorageError;
@@ -15,6 +16,7 @@ use crate::entry::{INTERNAL_BYTES, Internal};
 #[derive(Debug)]
 pub(crate) struct View {
     pub files: Arc<Files>,
+    pub header: SegmentHeader,
     pub offsets: Range<KafkaOffset>,
     /// Where the entries lie.
     pub bytes: Range<u64>,
@@ -27,12 +29,15 @@ impl View {
         Reader::walking(&self.files.data, self.bytes.end, wait)
     }
 
+    pub fn first_point(&self) -> Point {
+        Point { offset: self.offsets.start, position: self.bytes.start, max_timestamp_ms: -1 }
+    }
+
     /// The last point for which `before` holds, or else the first entry.
     pub fn last_point(&self, before: impl Fn(&Point) -> bool, wait: Wait) -> Result<Point, StorageError> {
-        let first = Point { offset: self.offsets.start, position: self.bytes.start, max_timestamp_ms: -1 };
         let found =
             Index::last_where(&self.files.index, |point| point.position < self.bytes.end && before(point), wait)?;
-        Ok(found.unwrap_or(first))
+        Ok(found.unwrap_or(self.first_point()))
     }
 
     /// The position that parts the batches that end before `offset` from the rest.
@@ -54,12 +59,21 @@ impl View {
         Ok(found.map_or(self.bytes.end, |(position, _)| position))
     }
 
+    /// Returns an offset in the first batch of the run at `position`, for a read from `requested`. It is `None` if the
+    /// segment may skip offsets.
+    pub fn first_offset_at(&self, position: u64, requested: KafkaOffset) -> Option<KafkaOffset> {
+        if self.header.gaps {
+            return None;
+        }
+        let earlier = &self.internal[..self.internal.partition_point(|(at, _)| *at < position)];
+        Some(earlier.last().map_or(self.offsets.start, |(_, entry)| entry.before).max(requested))
+    }
+
     /// The runs of batches within `bytes`: what is left without the internal entries.
     pub fn runs(&self, bytes: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let later = &self.internal[self.internal.partition_point(|(position, _)| *position < bytes.start)..];
         let stops = later.iter().map(|(position, _)| *position).take_while(move |position| *position < bytes.end);
-        let mut from = bytes.start;
-        let runs = stops.chain([bytes.end]).map(move |to| std::mem::replace(&mut from, to + INTERNAL_BYTES as u64)..to);
-        runs.filter(|run| !run.is_empty())
+        let starts = [bytes.start].into_iter().chain(stops.clone().map(|position| position + INTERNAL_BYTES as u64));
+        starts.zip(stops.chain([bytes.end])).map(|(from, to)| from..to).filter(|run| !run.is_empty())
     }
 }

@@ -80,3 +80,30 @@ fn idle_producers_expire_unless_their_transaction_is_open() {
     assert_eq!(log.producers().iter().map(|info| info.producer).collect::<Vec<_>>(), [producer(2)]);
     assert_eq!(log.next_deadline_ms(advanced(100)), None);
 }
+
+#[test]
+fn many_producers_take_little_space_and_outlive_their_segments() {
+    const PRODUCERS: i64 = 1000;
+    let config = LogConfig { segment_bytes: 500, ..LogConfig::default() };
+    let (disk, mut log) = fresh(&config);
+    append_all(&mut log, (0..PRODUCERS).map(|id| idempotent(producer(id), 0, "a")));
+    flush(&mut log);
+    assert!(disk.files().values().map(Vec::len).sum::<usize>() < 3 * log.size_bytes() as usize);
+
+    log.truncate_prefix(KafkaOffset(PRODUCERS - 20), NOW).unwrap();
+    flush(&mut log);
+    let mut log = open(&disk, &config);
+    assert_eq!(log.producers().len(), PRODUCERS as usize);
+    log.truncate_suffix(KafkaOffset(PRODUCERS - 10), NOW).unwrap();
+    for id in 0..PRODUCERS {
+        let appended = log.append(&idempotent(producer(id), 0, "a"), NOW).unwrap();
+        assert_eq!((appended.base.0, appended.duplicate), (id, id < PRODUCERS - 10));
+    }
+
+    append_all(&mut log, (0..2000).map(|_| sized(0, 400)));
+    flush(&mut log);
+    log.truncate_prefix(log.bounds().end, NOW).unwrap();
+    flush(&mut log);
+    assert!(disk.files().values().map(Vec::len).sum::<usize>() < 1000 * PRODUCERS as usize);
+    assert_eq!(open(&disk, &config).producers().len(), PRODUCERS as usize);
+}

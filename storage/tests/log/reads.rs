@@ -112,6 +112,8 @@ fn an_index_too_long_for_one_read_leads_to_every_batch_without_a_walk() {
     log.roll(NOW).unwrap();
     log.close().unwrap();
     let log = open(&disk, &LogConfig::default());
+    // The first read after a start checks what it serves.
+    read(&log, request(0, usize::MAX, Isolation::Uncommitted));
     // Downwards, so that no read begins where the last one stopped.
     for offset in (0..600).rev() {
         let before = disk.bytes_read();

@@ -152,9 +152,9 @@ fn a_newer_format_is_refused_by_its_version() {
     log.restart_at(KafkaOffset(0), NOW).unwrap();
     let (path, mut bytes) = disk.files().pop_first().unwrap();
     bytes.truncate(bytes.len() - 4);
-    bytes[11] = 2;
+    bytes[11] = 3;
     disk.open(&path).write_at(0, &bytes, &crc32fast::hash(&bytes).to_be_bytes()).unwrap();
-    assert_eq!(try_open(&disk, &LogConfig::default()).unwrap_err(), OpenError::UnknownVersion { path, version: 2 });
+    assert_eq!(try_open(&disk, &LogConfig::default()).unwrap_err(), OpenError::UnknownVersion { path, version: 3 });
 }
 
 #[test]

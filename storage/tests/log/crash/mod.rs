@@ -9,7 +9,9 @@ use std::path::Path;
 
 use fastrand::Rng;
 use lowmark_records::{KafkaOffset, Outcome, ValidBatch};
-use lowmark_storage::{Cleaned, Cleaning, Fault, Flush, Flushed, Fsync, Log, LogConfig, Now, OpenError, SimDisk};
+use lowmark_storage::{
+    Cleaned, Cleaning, Fault, Flush, Flushed, Fsync, Log, LogConfig, Now, OpenError, SimDisk, SuffixCopy,
+};
 
 use crate::support::*;
 use history::History;
@@ -51,6 +53,8 @@ struct World {
     now: Now,
     epoch: i32,
     operations_left: usize,
+    /// With more than a few, segment headers inherit them.
+    idle_producers: usize,
 }
 
 impl Life<'_> {
@@ -112,6 +116,15 @@ impl Life<'_> {
         let from = history.end() - random.i64(1..8);
         let batch_base = history.batches.range(..=from).next_back().map_or(0, |(base, _)| *base);
         history.acknowledged = history.acknowledged.min(batch_base);
+        if random.bool()
+            && let Some(Ok(copied)) = self.log.begin_suffix_copy(KafkaOffset(from)).map(SuffixCopy::run)
+        {
+            self.log.end_suffix_copy(copied);
+            // A roll makes the copy useless.
+            if random.u8(..4) == 0 {
+                let _ = self.log.roll(*now);
+            }
+        }
         if let Ok(end) = self.log.truncate_suffix(KafkaOffset(from), *now) {
             history.cut(end.0);
         }
@@ -166,7 +179,9 @@ impl World {
             fsync,
             ..LogConfig::default()
         };
-        Self { random, disk, config, history: History::default(), now: NOW, epoch: 0, operations_left: OPERATIONS }
+        let idle_producers = if seed.is_multiple_of(3) { 0 } else { 8 };
+        let history = History::default();
+        Self { random, disk, config, history, now: NOW, epoch: 0, operations_left: OPERATIONS, idle_producers }
     }
 
     fn recover(&mut self) -> Result<Log, String> {
@@ -191,7 +206,11 @@ impl World {
     }
 
     fn run(&mut self, mishap: Option<(Mishap, u64)>) -> Result<(), String> {
-        let log = self.recover()?;
+        let mut log = self.recover()?;
+        for id in (100..).take(self.idle_producers) {
+            let batch = idempotent(producer(id), 0, "a");
+            self.history.batches.insert(log.append(&batch, NOW).unwrap().base.0, batch);
+        }
         if let Some((mishap, step)) = mishap {
             let fault = match mishap {
                 Mishap::PowerLoss | Mishap::Kill => Fault::Halt,
