@@ -6,8 +6,10 @@ from confluent_kafka.admin import AdminClient
 from fidelity.wire import Connection, Partition, batch, create_topic
 from harness import PATIENCE_S, AdminError, wait_until
 from harness.kafka import produce, read_to_end
+from harness.wire import call
 
 NOT_ENOUGH_REPLICAS, OFFSET_NOT_AVAILABLE, REQUEST_TIMED_OUT = 19, 78, 7
+INVALID_REPLICA_ASSIGNMENT, UNKNOWN_TOPIC_OR_PARTITION = 39, 3
 LATEST, EARLIEST = -1, -2
 
 
@@ -134,3 +136,42 @@ def test_the_cleaner_rests_at_kafkas_pace(start_broker):
     assert read_to_end(broker, "t")[0].value() == b"old"
     broker.advance_clock(3_600_000)
     assert read_to_end(broker, "t")[0].value() == b"new"
+
+
+def test_an_unclean_election_can_be_asked_for(start_broker):
+    broker = start_broker("--brokers", 2, topics=["t:1"])
+    leave_only_a_stale_replica(broker)
+    call(broker.kafka.split(",")[1], "ElectLeaders", 2, election_type=1, topic_partitions=[("t", [0])])
+    assert log_on(broker, 1).fetch(0)["batches"] == ["0-0"]
+
+
+def test_a_reassignment_moves_the_leader_and_is_kept(start_broker):
+    broker = start_broker("--brokers", 3, durable=True, topics=["t:1"])
+    produce(broker, "t", [b"kept"])
+
+    def reassign(replicas):
+        reply = call(broker.kafka.split(",")[0], "AlterPartitionReassignments", 0, topics=[("t", [(0, replicas)])])
+        return reply["responses"][0]["partitions"][0]["error_code"]
+
+    assert [reassign([2, 7]), reassign([2, 1])] == [INVALID_REPLICA_ASSIGNMENT, 0]
+    assert [(one.leader, one.replicas, one.isrs) for one in partitions(broker)] == [(2, [2, 1], [2, 1])]
+    broker.kill()
+    broker = start_broker("--brokers", 3, data_dir=broker.data_dir)
+    assert partitions(broker)[0].replicas == [2, 1]
+    assert [message.value() for message in read_to_end(broker, "t")] == [b"kept"]
+
+
+def test_a_consumer_reads_from_the_replica_in_its_rack(start_broker):
+    selector = "org.apache.kafka.common.replica.RackAwareReplicaSelector"
+    settings = {"broker.rack": "a,b,c", "replica.selector.class": selector}
+    broker = start_broker("--brokers", 3, topics=["t:1"], settings=settings)
+    produce(broker, "t", [b"near"])
+    assert [message.value() for message in read_to_end(broker, "t", config={"client.rack": "c"})] == [b"near"]
+    served = [entry for entry in broker.requests(api="Fetch") if entry.get("next_offset") == 1]
+    assert {entry["broker"] for entry in served} == {2}
+
+
+def test_a_topic_that_is_being_created_is_unknown_at_kafkas_pace(start_broker):
+    broker = start_broker("--pace", "kafka")
+    replies = [call(broker.kafka, "Metadata", 9, topics=["new"]) for _ in range(2)]
+    assert [reply["topics"][0]["error_code"] for reply in replies] == [UNKNOWN_TOPIC_OR_PARTITION, 0]

@@ -95,7 +95,11 @@ impl Cluster {
     }
 
     /// An epoch that a client has seen must not come back after a restart, even on a log that was never written.
-    fn reserve_epochs(&self, file: &mut ClusterFile, partitions: &[Arc<Partition>]) -> Result<(), AdminError> {
+    pub(crate) fn reserve_epochs(
+        &self,
+        file: &mut ClusterFile,
+        partitions: &[Arc<Partition>],
+    ) -> Result<(), AdminError> {
         let floor = partitions.iter().map(|partition| partition.leader().epoch + 2).max().unwrap_or(0);
         if floor > file.leader_epoch_floor {
             self.save(file, |file| file.leader_epoch_floor = floor)?;

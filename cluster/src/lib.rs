@@ -17,6 +17,7 @@ mod long_poll;
 mod partition;
 mod pipeline;
 mod placement;
+mod reassignment;
 mod section;
 mod services;
 mod store;

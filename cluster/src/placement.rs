@@ -35,7 +35,8 @@ impl Membership {
         Ok(())
     }
 
-    pub(crate) fn check_replicas(&self, replicas: &[BrokerId]) -> Result<(), AdminError> {
+    /// Checks that `replicas` are one or more different brokers.
+    pub fn check_replicas(&self, replicas: &[BrokerId]) -> Result<(), AdminError> {
         if replicas.is_empty() {
             return invalid("an empty replica list");
         }

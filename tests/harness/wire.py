@@ -3,17 +3,17 @@
 import socket
 import struct
 
-from kafka.protocol import admin, producer
+from kafka.protocol import admin, consumer, metadata, producer
 
 from harness.wait import PATIENCE_S
 
 
 def call(address, api, version, **fields):
-    """Sends one admin or producer request, such as `DescribeConfigs`, and returns the reply as a dict.
+    """Sends one request, such as `DescribeConfigs`, and returns the reply as a dict.
 
     Nested structures are given as tuples in the order of their fields.
     """
-    messages = admin if hasattr(admin, f"{api}Request") else producer
+    messages = next(module for module in (admin, producer, consumer, metadata) if hasattr(module, f"{api}Request"))
     request = getattr(messages, f"{api}Request")(version=version, **fields)
     request.with_header(correlation_id=1)
     host, _, port = address.rpartition(":")

@@ -8,6 +8,7 @@ use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{FetchRequest, ProduceRequest, TopicName};
 use kafka_protocol::protocol::Request;
 use lowmark::Broker;
+use lowmark_cluster::config::Profile;
 use lowmark_net::client::{Client, ClientOptions, Connection};
 use lowmark_records::{BatchBuilder, Codec};
 
@@ -21,9 +22,11 @@ pub fn client(broker: &Broker) -> Client {
     Client::new(&broker.bootstrap_servers(), ClientOptions::default())
 }
 
-/// The versions of `R` that work.
+/// The versions of `R` that a default broker offers and the codec has.
 pub fn versions<R: Request>() -> std::ops::RangeInclusive<i16> {
-    lowmark_broker::supported_apis().into_iter().find(|api| api.key as i16 == R::KEY).unwrap().versions
+    let api = lowmark_broker::supported_apis().into_iter().find(|api| api.key as i16 == R::KEY).unwrap();
+    let (oldest, newest) = Profile::BLEND.api_versions(api.key, api.versions).into_inner();
+    oldest.max(R::VERSIONS.min)..=newest.min(R::VERSIONS.max)
 }
 
 pub fn topic_name(name: &str) -> TopicName {

@@ -74,6 +74,9 @@ pub(super) async fn alter_all(cx: &Context<'_>, all: Vec<Alteration>, validate_o
         });
         tokio::task::coop::consume_budget().await;
     }
+    if let Err(error) = cx.cluster.elect_where_allowed().await {
+        tracing::warn!("an unclean election failed: {error}");
+    }
     outcomes
 }
 
@@ -118,12 +121,13 @@ impl Alteration {
     }
 
     async fn alter_topic(self, cluster: &Cluster, validate_only: bool) -> Result<(), AdminError> {
-        check_topic_name(&self.name)?;
         cluster.admit_client_change()?;
         if cluster.topic(&self.name).is_none() {
             // Kafka checks the configs before it looks for the topic.
             let mut overrides = Overrides::new();
             self.apply(&mut overrides, config::topic_definition)?;
+            check_topic_name(&self.name)?;
+            cluster.config().check_topic_change(&Overrides::new(), &overrides)?;
             TopicConfig::resolve(&cluster.config(), overrides)?;
         }
         let name = self.name.clone();
@@ -139,12 +143,15 @@ impl Alteration {
         broker: Option<BrokerId>,
         validate_only: bool,
     ) -> Result<(), Refusal> {
+        let current = cluster.config();
         let altered = cluster.alter_broker_configs(validate_only, move |dynamic| {
             let overrides = match broker {
                 Some(broker) => dynamic.brokers.entry(broker).or_default(),
                 None => &mut dynamic.cluster,
             };
-            Ok(self.apply(overrides, config::broker_definition)?)
+            let stored = overrides.clone();
+            self.apply(overrides, config::broker_definition)?;
+            Ok(current.check_broker_change(&stored, overrides)?)
         });
         altered.await.map_err(|error| match &error {
             // Kafka calls a bad broker config an invalid request, and only a bad topic config an invalid config.

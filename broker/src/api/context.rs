@@ -8,8 +8,10 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 use lowmark_cluster::{Access, ApiSpec, BrokerId, Client, Partition, PartitionError, Records, Topic};
+use lowmark_proto::adapter::Adapted;
 use uuid::Uuid;
 
+use super::adapted::adapted_frame;
 use crate::connection::{Closed, Reply, Session};
 use crate::door::Door;
 
@@ -22,6 +24,7 @@ pub(crate) struct Exchange {
     pub version: i16,
     /// The records that the reply carries, in its order.
     pub(super) records: Vec<Records>,
+    pub(super) adapted: Option<Box<Adapted>>,
     correlation_id: i32,
 }
 
@@ -69,7 +72,8 @@ impl<'a> Context<'a> {
         let version = header.request_api_version;
         let mut shared = door.cluster.begin(api, session.client.clone());
         shared.call.version = Some(version);
-        let exchange = Exchange { shared, version, records: Vec::new(), correlation_id: header.correlation_id };
+        let exchange =
+            Exchange { shared, version, records: Vec::new(), adapted: None, correlation_id: header.correlation_id };
         Self { door, session, exchange }
     }
 
@@ -81,7 +85,8 @@ impl<'a> Context<'a> {
     pub fn access(&self, current_leader_epoch: i32) -> Access {
         Access {
             broker: Some(self.session.broker),
-            leader_epoch: (current_leader_epoch >= 0).then_some(current_leader_epoch),
+            leader_epoch: (current_leader_epoch != -1).then_some(current_leader_epoch),
+            any_replica: false,
         }
     }
 
@@ -109,23 +114,11 @@ impl<'a> Context<'a> {
 
 impl Exchange {
     pub(super) fn reply<R: Encodable + HeaderVersion>(&self, response: &R) -> Result<Reply, Closed> {
-        self.reply_at(self.version, response)
-    }
-
-    /// A reply in the layout of `version`, for a request whose own version has the same.
-    pub(super) fn reply_at<R: Encodable + HeaderVersion>(&self, version: i16, response: &R) -> Result<Reply, Closed> {
-        let throttle = Duration::from_millis(self.call.effects.throttle_ms.into());
-        Ok(Reply { throttle, ..frame(self.correlation_id, version, response)? })
-    }
-
-    /// A reply whose body `write` appends, at a version without tagged fields.
-    pub(super) fn reply_with(&self, write: impl FnOnce(&mut Vec<u8>)) -> Result<Reply, Closed> {
-        let throttle = Duration::from_millis(self.call.effects.throttle_ms.into());
-        let mut reply =
-            Reply { bytes: [[0; 4], self.correlation_id.to_be_bytes()].concat(), throttle, ..Reply::default() };
-        write(&mut reply.bytes);
-        set_frame_size(&mut reply, 0)?;
-        Ok(reply)
+        let reply = match &self.adapted {
+            Some(adapted) => adapted_frame(&self.cluster, adapted, self.correlation_id, response)?,
+            None => frame(self.correlation_id, self.version, response)?,
+        };
+        Ok(Reply { throttle: Duration::from_millis(self.call.effects.throttle_ms.into()), ..reply })
     }
 }
 

@@ -40,7 +40,6 @@ async fn create(
     cluster.admit_client_change()?;
     let mut new = NewTopic::new(asked.name.as_str(), (asked.num_partitions != -1).then_some(asked.num_partitions));
     new.replication_factor = (asked.replication_factor != -1).then_some(asked.replication_factor);
-    new.assignment = assignment(asked)?;
     for config in &asked.configs {
         let null = || {
             Refusal(
@@ -50,11 +49,21 @@ async fn create(
         };
         new.configs.insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
     }
+    new.assignment = match assignment(asked) {
+        Ok(assignment) => assignment,
+        Err(refusal) => {
+            // Kafka checks the name and the configs first.
+            cluster.check_new_topic(&NewTopic { partitions: Some(1), replication_factor: Some(1), ..new })?;
+            return Err(refusal);
+        }
+    };
     let checked = cluster.check_new_topic(&new)?;
     let configs = checked.config.describe(&cluster.config()).into_iter().map(|config| {
+        // Kafka repeats a value as it was given, and not as it is parsed.
+        let value = new.configs.get(config.name).cloned().or(config.value);
         CreatableTopicConfigs::default()
             .with_name(config.name.to_string().into())
-            .with_value(config.value.map(Into::into))
+            .with_value(value.map(Into::into))
             .with_read_only(config.read_only)
             .with_config_source(config.source)
             .with_is_sensitive(config.sensitive)
@@ -64,9 +73,7 @@ async fn create(
         .with_num_partitions(checked.replicas.len() as i32)
         .with_replication_factor(checked.replicas[0].len() as i16)
         .with_configs(Some(configs.collect()));
-    if !validate_only {
-        result.topic_id = cluster.create_topic(new).await?.id;
-    }
+    result.topic_id = if validate_only { uuid::Uuid::new_v4() } else { cluster.create_topic(new).await?.id };
     Ok(result)
 }
 

@@ -9,6 +9,7 @@ use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 use lowmark_cluster::{Named, Operation, PartitionError};
 use lowmark_records::KafkaOffset;
 
+use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, answered_by_partition, error_code};
 
 /// Stands for the high watermark.
@@ -39,6 +40,15 @@ fn respond(
 impl Api for DeleteRecordsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=2;
     const NAMES: &'static [Named] = &[Named::Partition];
+
+    fn drop_repeats(&mut self) {
+        keep_last_mentions(
+            &mut self.topics,
+            |topic| topic.name.clone(),
+            |topic| &mut topic.partitions,
+            |asked| asked.partition_index,
+        );
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         let topics = self.topics.iter().map(|topic| (&topic.name, &topic.partitions));

@@ -57,7 +57,7 @@ impl Api for DeleteTopicsRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DeleteTopicsResponse {
-        if !cx.cluster.config().flag("delete.topic.enable") {
+        if !cx.cluster.config().delete_topic_enable {
             let error =
                 if cx.version < 3 { ResponseError::InvalidRequest } else { ResponseError::TopicDeletionDisabled };
             return self.refuse(cx.version, error);

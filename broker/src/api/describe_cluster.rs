@@ -50,6 +50,7 @@ impl Api for DescribeClusterRequest {
                 .with_broker_id(broker.into())
                 .with_host(host)
                 .with_port(port)
+                .with_rack(cx.cluster.rack(broker).map(Into::into))
                 .with_is_fenced(!up)
         });
         let mut response = DescribeClusterResponse::default()

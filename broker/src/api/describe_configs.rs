@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
 use kafka_protocol::messages::describe_configs_response::{
@@ -12,13 +11,11 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use lowmark_cluster::config::{BrokerConfig, Described, Synonym, source};
 use lowmark_cluster::{Named, Operation, check_topic_name};
-use lowmark_proto::guard::{WireError, decode_request};
 
 use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, TOPIC, own_broker_id};
 use super::describe_log_dirs::log_dir;
 use super::refusal::Refusal;
-use super::{Api, Context, Declaration, Exchange, answered_by_resource, describe_configs_v0};
-use crate::connection::{Closed, Reply};
+use super::{Api, Context, Declaration, answered_by_resource};
 
 /// One request may describe every topic once, and this many resources more. Without a limit, a small request that
 /// repeats one resource could ask for gigabytes.
@@ -111,7 +108,7 @@ fn result(
 }
 
 impl Api for DescribeConfigsRequest {
-    const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const VERSIONS: RangeInclusive<i16> = 1..=4;
     const NAMES: &'static [Named] = &[Named::Topic, Named::Group];
 
     fn declare(&self, call: &mut Declaration<'_>) {
@@ -154,16 +151,5 @@ impl Api for DescribeConfigsRequest {
     answered_by_resource! {
         request.resources: |asked| config_resource::key(asked.resource_type, &asked.resource_name),
         response.results: |answer| config_resource::key(answer.resource_type, &answer.resource_name),
-    }
-
-    fn read_request(mut body: Bytes, version: i16) -> Result<Self, WireError> {
-        if version == 0 { describe_configs_v0::decode(&body) } else { decode_request(&mut body, version) }
-    }
-
-    fn write_reply(exchange: &Exchange, response: &DescribeConfigsResponse) -> Result<Reply, Closed> {
-        match exchange.version {
-            0 => exchange.reply_with(|out| describe_configs_v0::encode(response, out)),
-            _ => exchange.reply(response),
-        }
     }
 }

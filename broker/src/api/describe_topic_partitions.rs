@@ -8,22 +8,21 @@ use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition as PartitionResult,
     DescribeTopicPartitionsResponseTopic as TopicResult,
 };
-use kafka_protocol::messages::{BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
-use lowmark_cluster::{Membership, Named, Operation, Partition, ResourceType, check_topic_name, is_internal_topic};
+use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName};
+use lowmark_cluster::{Named, Operation, Partition, ResourceType, check_topic_name, is_internal_topic};
 
+use super::metadata::broker_ids;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
-fn describe(partition: &Partition, membership: &Membership) -> PartitionResult {
-    let leader = partition.leader();
-    let replicas: Vec<_> = partition.replicas().iter().copied().map(BrokerId).collect();
-    let (live, offline) = replicas.iter().partition(|broker| membership.is_up(broker.0));
+fn describe(partition: &Partition) -> PartitionResult {
+    let (leader, replicas) = partition.leadership();
     PartitionResult::default()
         .with_partition_index(partition.index())
         .with_leader_id(leader.broker.unwrap_or(-1).into())
         .with_leader_epoch(leader.epoch)
-        .with_replica_nodes(replicas)
-        .with_isr_nodes(live)
-        .with_offline_replicas(offline)
+        .with_replica_nodes(broker_ids(replicas.brokers().iter().copied()))
+        .with_isr_nodes(broker_ids(replicas.in_sync()))
+        .with_offline_replicas(broker_ids(replicas.offline()))
         .with_eligible_leader_replicas(Some(Vec::new()))
         .with_last_known_elr(Some(Vec::new()))
 }
@@ -38,7 +37,6 @@ fn page<'a>(
     (first_topic, first_partition): (&str, usize),
     mut room: usize,
 ) -> DescribeTopicPartitionsResponse {
-    let membership = cx.cluster.membership();
     let cursor = |name, index| Some(Cursor::default().with_topic_name(topic_name(name)).with_partition_index(index));
     let mut response = DescribeTopicPartitionsResponse::default();
     for name in names.filter(|&name| name >= first_topic) {
@@ -56,7 +54,7 @@ fn page<'a>(
             continue;
         };
         let mut rest = topic.partitions.iter().skip(if name == first_topic { first_partition } else { 0 });
-        let partitions: Vec<_> = rest.by_ref().take(room).map(|partition| describe(partition, &membership)).collect();
+        let partitions: Vec<_> = rest.by_ref().take(room).map(|partition| describe(partition)).collect();
         room -= partitions.len();
         response.topics.push(result.with_topic_id(topic.id).with_partitions(partitions));
         if let Some(next) = rest.next() {
@@ -85,8 +83,8 @@ impl Api for DescribeTopicPartitionsRequest {
             }
             Some(_) => return self.refuse(cx.version, ResponseError::InvalidRequest),
         };
-        let limit = cx.cluster.config().int("max.request.partition.size.limit");
-        let room = i64::from(self.response_partition_limit).clamp(1, limit) as usize;
+        let limit = cx.cluster.config().max_request_partition_size_limit;
+        let room = (self.response_partition_limit.max(1) as usize).min(limit);
         if wants_all {
             let topics = cx.cluster.topics();
             let names = topics.iter().map(|topic| &*topic.name);

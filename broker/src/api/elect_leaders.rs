@@ -1,5 +1,5 @@
-//! ElectLeaders. A preferred election gives a partition back to its first replica. An unclean one never finds work,
-//! since a partition lacks a leader only while all its replicas are stopped.
+//! ElectLeaders. A preferred election gives a partition back to its first replica. An unclean one gives a
+//! partition without a leader to the live replica that has the most of it.
 
 use std::ops::RangeInclusive;
 
@@ -20,12 +20,15 @@ async fn elect(cluster: &Cluster, topic: &str, index: i32, election_type: i8) ->
     let preferred = partition.replicas()[0];
     let refuse = |error, cause: &str| Err(Refusal(error, cause.into()));
     match (election_type, partition.leader().broker) {
-        (UNCLEAN, None) => refuse(ResponseError::EligibleLeadersNotAvailable, "Every replica is stopped."),
+        (UNCLEAN, None) => match cluster.elect_unclean(partition).await?.broker {
+            Some(_) => Ok(()),
+            None => refuse(ResponseError::EligibleLeadersNotAvailable, "Every replica is stopped."),
+        },
         (_, Some(leader)) if election_type == UNCLEAN || leader == preferred => {
             refuse(ResponseError::ElectionNotNeeded, "The partition needs no election.")
         }
-        _ if !cluster.is_up(preferred) => {
-            refuse(ResponseError::PreferredLeaderNotAvailable, "The preferred leader is stopped.")
+        _ if !partition.leadership().1.in_sync().any(|replica| replica == preferred) => {
+            refuse(ResponseError::PreferredLeaderNotAvailable, "The preferred leader is not in sync.")
         }
         _ => Ok(cluster.move_leader(partition, preferred, None).await.map(drop)?),
     }

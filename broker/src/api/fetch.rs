@@ -18,6 +18,7 @@ use lowmark_records::KafkaOffset;
 use uuid::Uuid;
 
 use super::context::{partition_of, set_frame_size};
+use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, Exchange, Key, Parts, Report};
 use crate::connection::{Closed, Reply};
 
@@ -33,7 +34,8 @@ pub(super) fn isolation(level: i8) -> Isolation {
 }
 
 fn refused(error: ResponseError, version: i16) -> PartitionData {
-    let data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(None);
+    let is_unknown = matches!(error, ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId);
+    let data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(is_unknown.then(Vec::new));
     data.with_error_code(super::storage_error_for(error, version >= 6).code())
 }
 
@@ -105,7 +107,7 @@ fn concerns_session(error: ResponseError) -> bool {
     matches!(error, FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError)
 }
 
-async fn read(cx: &Context<'_>, request: &FetchRequest) -> Vec<Result<Served, PartitionError>> {
+async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<Result<Served, PartitionError>> {
     let mut wants = Vec::with_capacity(cx.call.resources.len());
     for asked in &request.topics {
         let topic = cx.topic(&asked.topic, (cx.version >= TOPIC_IDS_FROM).then_some(asked.topic_id));
@@ -113,13 +115,14 @@ async fn read(cx: &Context<'_>, request: &FetchRequest) -> Vec<Result<Served, Pa
             partition: partition_of(&topic, asked.partition),
             offset: KafkaOffset(asked.fetch_offset),
             max_bytes: asked.partition_max_bytes.max(0) as usize,
-            access: cx.access(asked.current_leader_epoch),
+            access: cx.fetch_access(asked.current_leader_epoch.max(-1)),
             last_fetched_epoch: (asked.last_fetched_epoch != -1).then_some(asked.last_fetched_epoch),
         }));
     }
     let max_bytes = (request.max_bytes.max(0) as usize).min(cx.cluster.config().max_fetch_bytes);
     // An error on any partition ends the wait, also on one that was taken out of the request.
-    let max_wait_ms = if wants.len() < cx.call.resources.len() { 0 } else { request.max_wait_ms.max(0) };
+    let ends_at_once = wants.len() < cx.call.resources.len() || redirects;
+    let max_wait_ms = if ends_at_once { 0 } else { request.max_wait_ms.max(0) };
     let limits = PollLimits {
         min_bytes: (request.min_bytes.max(0) as usize).min(max_bytes),
         max_bytes,
@@ -149,6 +152,15 @@ impl Api for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
     const NAMES: &'static [Named] = &[Named::Partition, Named::Records];
 
+    fn drop_repeats(&mut self) {
+        keep_last_mentions(
+            &mut self.topics,
+            |topic| (topic.topic.clone(), topic.topic_id),
+            |topic| &mut topic.partitions,
+            |asked| asked.partition,
+        );
+    }
+
     fn declare(&self, call: &mut Declaration<'_>) {
         call.call.details.isolation = Some(isolation(self.isolation_level));
         for asked in &self.topics {
@@ -165,15 +177,23 @@ impl Api for FetchRequest {
         if !matches!(self.session_epoch, -1 | 0) {
             return self.refuse(version, ResponseError::FetchSessionIdNotFound);
         }
-        let results = read(cx, &self).await;
+        let read_replicas = cx.preferred_read_replicas(&self.rack_id);
+        let results = read(cx, &self, !read_replicas.is_empty()).await;
         let real_bounds = cx.cluster.config().real_error_bounds;
         let mut new_leaders = BTreeSet::new();
         let mut answers = Vec::with_capacity(results.len());
         for (resource, result) in cx.call.allowed().zip(results) {
             match result {
-                Ok(served) => {
+                Ok(mut served) => {
+                    let replica = read_replicas.get(&(resource.name.clone(), resource.partition));
+                    if replica.is_some() {
+                        served.records = Records::Stored(Vec::new());
+                        served.next = KafkaOffset(resource.offset.unwrap_or_default());
+                    }
                     resource.served = Some(served);
-                    answers.push(PartitionData::default());
+                    answers.push(
+                        PartitionData::default().with_preferred_read_replica(replica.map_or(-1, |&id| id).into()),
+                    );
                 }
                 Err(error) => {
                     new_leaders.extend(error.leader_hint().and_then(|leader| leader.broker));

@@ -9,18 +9,19 @@ use kafka_protocol::messages::list_offsets_response::{ListOffsetsPartitionRespon
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 use lowmark_cluster::{Isolation, Named, OffsetQuery, Operation, TimedPosition};
 
+use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, answered_by_partition, error_code, fetch};
 
 type Found = Result<Option<TimedPosition>, ResponseError>;
 
-/// `None` asks for the last tiered offset, and there is no tiering.
+/// `None` asks for an offset of tiered storage, and there is none.
 fn query(timestamp: i64, version: i16) -> Result<Option<OffsetQuery>, ResponseError> {
     Ok(match (timestamp, version) {
         (0.., _) => Some(OffsetQuery::AtOrAfter(timestamp)),
         (-1, _) => Some(OffsetQuery::Latest),
         (-2, _) | (-4, 8..) => Some(OffsetQuery::Earliest),
         (-3, 7..) => Some(OffsetQuery::MaxTimestamp),
-        (-5, 9..) => None,
+        (-5, 9..) | (-6, 11..) => None,
         _ => return Err(ResponseError::UnsupportedVersion),
     })
 }
@@ -32,7 +33,10 @@ async fn look_up(cx: &Context<'_>, topic: &str, asked: &ListOffsetsPartition, is
         Some(query) => partition.list_offset(query, isolation, access).await,
         None => partition.admit(access).map(|()| None),
     };
-    found.map_err(|error| error.code())
+    found.map_err(|error| match error.code() {
+        ResponseError::OffsetNotAvailable if cx.version < 5 => ResponseError::LeaderNotAvailable,
+        code => code,
+    })
 }
 
 fn respond(request: ListOffsetsRequest, version: i16, mut results: impl Iterator<Item = Found>) -> ListOffsetsResponse {
@@ -48,7 +52,14 @@ fn respond(request: ListOffsetsRequest, version: i16, mut results: impl Iterator
         });
         ListOffsetsTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
     });
-    ListOffsetsResponse::default().with_topics(topics.collect())
+    let mut topics: Vec<_> = topics.collect();
+    keep_last_mentions(
+        &mut topics,
+        |topic| topic.name.clone(),
+        |topic| &mut topic.partitions,
+        |one| one.partition_index,
+    );
+    ListOffsetsResponse::default().with_topics(topics)
 }
 
 impl Api for ListOffsetsRequest {

@@ -1,4 +1,4 @@
-//! ListPartitionReassignments, which `kafka-topics --describe` asks. Replicas never move here, so none is under way.
+//! ListPartitionReassignments, which `kafka-topics --describe` asks. A move is complete at once, so none is under way.
 
 use std::ops::RangeInclusive;
 

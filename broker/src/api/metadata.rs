@@ -1,4 +1,4 @@
-//! Metadata. A topic that is auto-created is in the same reply, where Kafka has the client ask again.
+//! Metadata. A topic that is auto-created is in the same reply, but at Kafka's pace the client asks again.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -11,7 +11,7 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{self, MetadataRequest, MetadataResponse, TopicName};
 use lowmark_cluster::{
-    Membership, Named, NewTopic, Operation, Partition, ResourceType, Topic, check_topic_name, is_internal_topic,
+    Named, NewTopic, Operation, Partition, ResourceType, Topic, check_topic_name, is_internal_topic,
 };
 
 use super::describe_cluster::cluster_operations;
@@ -20,41 +20,46 @@ use super::{Api, Context, Declaration, Key, Parts, Report};
 /// One request creates at most this many topics. The rest are reported unknown, so the client asks again.
 const MAX_AUTO_CREATED: usize = 1000;
 
-fn describe_partition(partition: &Partition, membership: &Membership, version: i16) -> MetadataResponsePartition {
-    let (leader, brokers) = (partition.leader(), partition.replicas());
-    let replicas = |up| {
-        let matching = brokers.iter().filter(move |&&broker| membership.is_up(broker) == up);
-        matching.copied().map(messages::BrokerId).collect::<Vec<_>>()
-    };
-    let (live, offline) = (replicas(true), replicas(false));
+pub(super) fn broker_ids(brokers: impl Iterator<Item = i32>) -> Vec<messages::BrokerId> {
+    brokers.map(messages::BrokerId).collect()
+}
+
+fn describe_partition(partition: &Partition, version: i16) -> MetadataResponsePartition {
+    let (leader, replicas) = partition.leadership();
+    let offline = broker_ids(replicas.offline());
+    let mut listed = broker_ids(replicas.brokers().iter().copied());
+    if version == 0 {
+        listed.retain(|broker| !offline.contains(broker));
+    }
     let error = match leader.broker {
         None => ResponseError::LeaderNotAvailable.code(),
         Some(_) if version == 0 && !offline.is_empty() => ResponseError::ReplicaNotAvailable.code(),
         Some(_) => 0,
     };
-    let all = brokers.iter().copied().map(messages::BrokerId);
     MetadataResponsePartition::default()
         .with_error_code(error)
         .with_partition_index(partition.index())
         .with_leader_id(leader.broker.unwrap_or(-1).into())
         .with_leader_epoch(leader.epoch)
-        .with_replica_nodes(if version == 0 { live.clone() } else { all.collect() })
-        .with_isr_nodes(live)
+        .with_replica_nodes(listed)
+        .with_isr_nodes(broker_ids(replicas.in_sync()))
         .with_offline_replicas(offline)
 }
 
-fn describe(topic: &Topic, membership: &Membership, version: i16) -> MetadataResponseTopic {
+fn describe(topic: &Topic, version: i16) -> MetadataResponseTopic {
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(topic.name.to_string().into())))
         .with_topic_id(topic.id)
         .with_is_internal(topic.is_internal())
-        .with_partitions(
-            topic.partitions.iter().map(|partition| describe_partition(partition, membership, version)).collect(),
-        )
+        .with_partitions(topic.partitions.iter().map(|partition| describe_partition(partition, version)).collect())
 }
 
 fn failed(asked: MetadataRequestTopic, version: i16, error: ResponseError) -> MetadataResponseTopic {
-    let name = asked.name.or_else(|| (version < 12).then(TopicName::default));
+    let name = match version {
+        ..12 => Some(asked.name.unwrap_or_default()),
+        _ if asked.topic_id.is_nil() => asked.name,
+        _ => None,
+    };
     MetadataResponseTopic::default().with_name(name).with_topic_id(asked.topic_id).with_error_code(error.code())
 }
 
@@ -85,10 +90,14 @@ async fn find(
         NewTopic::new(name.as_str(), None)
     };
     tokio::task::coop::consume_budget().await;
-    cluster.ensure_topic(new).await.map_err(|error| {
-        tracing::warn!("cannot auto-create topic {:?}: {error}", name.as_str());
-        error.code()
-    })
+    match cluster.ensure_topic(new).await {
+        Ok(_) if cluster.config().kafka_pace() => Err(ResponseError::UnknownTopicOrPartition),
+        Ok(topic) => Ok(topic),
+        Err(error) => {
+            tracing::warn!("cannot auto-create topic {:?}: {error}", name.as_str());
+            Err(error.code())
+        }
+    }
 }
 
 impl Api for MetadataRequest {
@@ -116,11 +125,11 @@ impl Api for MetadataRequest {
             None => {
                 let mut all = cluster.topics();
                 all.retain(|topic| cx.allows(Operation::Describe, ResourceType::Topic, &topic.name));
-                topics.extend(all.iter().map(|topic| describe(topic, &membership, version)));
+                topics.extend(all.iter().map(|topic| describe(topic, version)));
             }
             Some(asked) => {
                 let may_create = self.allow_auto_topic_creation
-                    && cluster.config().flag("auto.create.topics.enable")
+                    && cluster.config().auto_create_topics_enable
                     && !cluster.is_follower();
                 let mut creatable = if may_create { MAX_AUTO_CREATED } else { 0 };
                 let mut seen = HashSet::new();
@@ -129,7 +138,7 @@ impl Api for MetadataRequest {
                         continue;
                     }
                     topics.push(match find(cx, &asked, &mut creatable).await {
-                        Ok(topic) => describe(&topic, &membership, version),
+                        Ok(topic) => describe(&topic, version),
                         Err(error) => failed(asked, version, error),
                     });
                 }
@@ -137,13 +146,18 @@ impl Api for MetadataRequest {
         }
         if self.include_topic_authorized_operations {
             for topic in &mut topics {
-                let name = topic.name.as_ref().map_or("", |name| name.as_str());
+                let Some(name) = &topic.name else { continue };
                 topic.topic_authorized_operations = cx.authorized_operations(ResourceType::Topic, name);
             }
         }
         let brokers = membership.live_brokers().map(|broker| {
             let (host, port) = cx.endpoint(broker);
-            MetadataResponseBroker::default().with_node_id(broker.into()).with_host(host).with_port(port)
+            let rack = cluster.rack(broker).map(Into::into);
+            MetadataResponseBroker::default()
+                .with_node_id(broker.into())
+                .with_host(host)
+                .with_port(port)
+                .with_rack(rack)
         });
         let mut response = MetadataResponse::default()
             .with_brokers(brokers.collect())

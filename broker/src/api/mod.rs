@@ -5,12 +5,15 @@
 // Most handlers return their response itself, where the trait allows anything that converts to `Handled`.
 #![allow(refining_impl_trait_internal)]
 
+mod adapted;
 mod config_resource;
 mod context;
 mod declaration;
 mod group_context;
 mod parts;
+mod read_replica;
 mod refusal;
+mod repeats;
 mod serve;
 mod versions;
 
@@ -18,6 +21,7 @@ mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod alter_configs;
+mod alter_partition_reassignments;
 mod api_versions;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -29,7 +33,6 @@ mod delete_topics;
 mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
-mod describe_configs_v0;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
@@ -44,6 +47,7 @@ mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
+mod list_config_resources;
 mod list_groups;
 mod list_offsets;
 mod list_partition_reassignments;
@@ -58,6 +62,8 @@ mod sasl_authenticate;
 mod sasl_handshake;
 mod sync_group;
 mod txn_offset_commit;
+mod update_features;
+mod write_txn_markers;
 
 use std::ops::RangeInclusive;
 use std::sync::{Arc, LazyLock};
@@ -68,6 +74,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{self, ApiKey, RequestHeader};
 use kafka_protocol::protocol::Request;
 use lowmark_cluster::{ApiSpec, Named, Outcome};
+use lowmark_proto::adapter::adapted_versions;
 use lowmark_proto::guard::{WireError, decode_request};
 
 pub(crate) use context::Context;
@@ -83,10 +90,13 @@ use crate::door::Door;
 
 /// One Kafka API. It holds no logic for faults or ACLs: [`serve`] does that from what the API declares.
 pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'static {
-    /// The versions that are advertised and enforced.
+    /// The versions that the handler serves. Adapters may add more, and the Kafka version's profile may offer fewer.
     const VERSIONS: RangeInclusive<i16>;
     /// What [`Self::declare`] can name.
     const NAMES: &'static [Named] = &[];
+
+    /// Drops the mentions of a partition that Kafka would not see. See [`repeats`].
+    fn drop_repeats(&mut self) {}
 
     /// Names the request's resources, each with the operation that the principal must be allowed.
     fn declare(&self, call: &mut Declaration<'_>);
@@ -122,7 +132,7 @@ pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'st
     /// Completes the reply after the last rule has run. A read puts its records in here.
     fn finish(_response: &mut Self::Response, _exchange: &mut Exchange) {}
 
-    /// This and [`Self::write_reply`] are overridden to serve a version that `kafka-protocol` has dropped.
+    /// This and [`Self::write_reply`] are overridden where an adapter cannot say how a message differs.
     fn read_request(mut body: Bytes, version: i16) -> Result<Self, WireError> {
         decode_request(&mut body, version)
     }
@@ -143,7 +153,7 @@ macro_rules! apis {
         /// Every API that we serve, with the versions that work.
         pub fn supported_apis() -> Vec<ApiRange> {
             let mut apis = vec![
-                $(ApiRange { key: ApiKey::$key, name: stringify!($key), versions: <messages::$request as Api>::VERSIONS },)*
+                $(ApiRange { key: ApiKey::$key, name: stringify!($key), versions: adapted_versions(ApiKey::$key, <messages::$request as Api>::VERSIONS) },)*
             ];
             apis.sort_by_key(|api| api.key as i16);
             apis
@@ -175,6 +185,7 @@ apis! {
     AddOffsetsToTxn: AddOffsetsToTxnRequest, throttle_time_ms;
     AddPartitionsToTxn: AddPartitionsToTxnRequest, throttle_time_ms;
     AlterConfigs: AlterConfigsRequest, throttle_time_ms;
+    AlterPartitionReassignments: AlterPartitionReassignmentsRequest, throttle_time_ms;
     ApiVersions: ApiVersionsRequest, throttle_time_ms;
     ConsumerGroupDescribe: ConsumerGroupDescribeRequest, throttle_time_ms;
     ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest, throttle_time_ms;
@@ -203,6 +214,7 @@ apis! {
     InitProducerId: InitProducerIdRequest, throttle_time_ms;
     JoinGroup: JoinGroupRequest, throttle_time_ms;
     LeaveGroup: LeaveGroupRequest, throttle_time_ms;
+    ListConfigResources: ListConfigResourcesRequest, throttle_time_ms;
     ListGroups: ListGroupsRequest, throttle_time_ms;
     ListOffsets: ListOffsetsRequest, throttle_time_ms;
     ListPartitionReassignments: ListPartitionReassignmentsRequest, throttle_time_ms;
@@ -217,6 +229,8 @@ apis! {
     SaslHandshake: SaslHandshakeRequest;
     SyncGroup: SyncGroupRequest, throttle_time_ms;
     TxnOffsetCommit: TxnOffsetCommitRequest, throttle_time_ms;
+    UpdateFeatures: UpdateFeaturesRequest, throttle_time_ms;
+    WriteTxnMarkers: WriteTxnMarkersRequest;
 }
 
 /// Applies one request. An error closes the connection, which is Kafka's answer to what it cannot parse.

@@ -18,6 +18,7 @@ use lowmark_records::{BatchError, BatchHeader, Codec, KafkaOffset};
 use tokio::time::{Instant, timeout_at};
 
 use super::context::partition_of;
+use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, Exchange, Handled, answered_by_partition};
 use crate::connection::{Closed, Reply};
 use crate::door::Door;
@@ -49,6 +50,15 @@ struct Applied {
     outcomes: Vec<Result<Receipt, Refusal>>,
 }
 
+/// Whether Kafka finds this fault as it appends, and not as it reads the request.
+fn is_found_by_log(fault: &BatchError, records: &[u8]) -> bool {
+    match fault {
+        BatchError::RefusedRecords(_) | BatchError::InvalidRecord { .. } | BatchError::ProducerSetAppendTime => true,
+        BatchError::InvalidBatch(_) => BatchHeader::parse(records).is_ok_and(|header| header.base_offset.0 != 0),
+        _ => false,
+    }
+}
+
 async fn append(
     cx: &Context<'_>,
     request: &ProduceRequest,
@@ -71,16 +81,20 @@ async fn append(
     let access = cx.access(-1);
     partition.admit_client_write()?;
     partition.admit(access)?;
-    let batch = partition.validate(records).await?;
+    let batch = partition.validate(records).await.map_err(|error| match &error {
+        PartitionError::BadBatch(cause) if is_found_by_log(cause, records) => {
+            Refusal::Append(error, partition.bounds().start)
+        }
+        _ => Refusal::Log(error),
+    })?;
     let write = || {
         partition.append(&batch, access, acks, None).map_err(|error| match error {
             PartitionError::Append(_) => Refusal::Append(error, partition.bounds().start),
             other => Refusal::Log(other),
         })
     };
-    let verified = |_: &_| {
-        batch.header().is_transactional() && cx.cluster.config().flag("transaction.partition.verification.enable")
-    };
+    let verified =
+        |_: &_| batch.header().is_transactional() && cx.cluster.config().transaction_partition_verification_enable;
     let Some((id, producer)) = request.transactional_id.as_ref().zip(batch.header().producer()).filter(verified) else {
         return write();
     };
@@ -115,6 +129,15 @@ fn empty_response(request: &ProduceRequest) -> ProduceResponse {
 impl Api for ProduceRequest {
     const VERSIONS: RangeInclusive<i16> = 3..=13;
     const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
+
+    fn drop_repeats(&mut self) {
+        keep_last_mentions(
+            &mut self.topic_data,
+            |topic| (topic.name.clone(), topic.topic_id),
+            |topic| &mut topic.partition_data,
+            |data| data.index,
+        );
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.call.details.acks = Some(self.acks);

@@ -31,11 +31,14 @@ pub(super) async fn serve<R: Api>(
 ) -> Result<Answer, Closed> {
     let version = cx.version;
     cx.call.bytes = body.len();
-    let mut request = R::read_request(body, version).map_err(|error| {
+    let mut request = cx.read_request::<R>(body).map_err(|error| {
         let (api, client) = (cx.call.api.name, &cx.call.client.id);
         Closed::Refused(format!("malformed {api} v{version} request from client {client:?}: {error}"))
     })?;
     let door = cx.door;
+    if door.versions.profile.drops_repeats {
+        request.drop_repeats();
+    }
     request.declare(&mut Declaration { cluster: &door.cluster, call: &mut cx.call, version });
     cx.before().await?;
 

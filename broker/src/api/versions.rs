@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::messages::ApiKey;
-use lowmark_cluster::config::BrokerConfig;
+use lowmark_cluster::config::{BrokerConfig, Profile};
 
 use super::supported_apis;
 
@@ -22,7 +22,10 @@ pub enum CapError {
     BelowOldest { name: &'static str, cap: i16, oldest: i16 },
 }
 
-pub(crate) struct Versions(Vec<ApiRange>);
+pub(crate) struct Versions {
+    pub profile: &'static Profile,
+    apis: Vec<ApiRange>,
+}
 
 impl Versions {
     pub fn new(config: &BrokerConfig) -> Result<Self, CapError> {
@@ -43,16 +46,16 @@ impl Versions {
             api.versions = oldest..=cap.min(newest);
         }
         apis.retain(|api| !api.versions.is_empty());
-        Ok(Self(apis))
+        Ok(Self { profile: config.profile(), apis })
     }
 
     pub fn offered(&self) -> &[ApiRange] {
-        &self.0
+        &self.apis
     }
 
     /// The API's name, or why this version is not served.
     pub fn admit(&self, key: ApiKey, version: i16) -> Result<&'static str, String> {
-        match self.0.iter().find(|api| api.key == key) {
+        match self.apis.iter().find(|api| api.key == key) {
             Some(api) if api.versions.contains(&version) => Ok(api.name),
             Some(ApiRange { name, versions, .. }) => {
                 Err(format!("{name} v{version} is not supported; use {} to {}", versions.start(), versions.end()))

@@ -147,7 +147,7 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, 
     let closed = tokio::select! {
         biased;
         Err(closed) = run => closed,
-        () = activity.idle_for(config.int("connections.max.idle.ms")) => Closed::Idle,
+        () = activity.idle_for(config.connections_max_idle_ms) => Closed::Idle,
     };
     match closed {
         Closed::Malformed(_) | Closed::Refused(_) => tracing::warn!("closed the connection from {peer}: {closed}"),

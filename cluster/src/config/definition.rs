@@ -1,5 +1,7 @@
 //! One row of a config table: its type, its default and the values it takes.
 
+use std::collections::HashSet;
+
 use super::ConfigError;
 
 /// The longest value, which is the most that DescribeConfigs can carry at every version.
@@ -180,7 +182,10 @@ impl Definition {
             Kind::Boolean => Some(value.to_ascii_lowercase()),
             Kind::Short | Kind::Int | Kind::Long => value.parse().ok().map(|number: i64| number.to_string()),
             Kind::Double => value.parse().ok().map(java_double),
-            Kind::List => Some(list_items(value).collect::<Vec<_>>().join(",")),
+            Kind::List => {
+                let mut seen = HashSet::new();
+                Some(list_items(value).filter(|&item| seen.insert(item)).collect::<Vec<_>>().join(","))
+            }
             Kind::String | Kind::Class | Kind::Password => None,
         };
         parsed.unwrap_or_else(|| value.to_owned())

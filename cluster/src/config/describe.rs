@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::definition::Update;
 use super::topic::Values;
-use super::{BrokerConfig, Kind, Overrides, Profile, TopicConfig, table};
+use super::{BrokerConfig, Feature, Kind, Overrides, Profile, TopicConfig, table};
+
+const MIN_IN_SYNC: &str = "min.insync.replicas";
 
 /// Where a value comes from, numbered as in DescribeConfigs.
 pub mod source {
@@ -83,14 +85,29 @@ impl BrokerConfig {
             synonyms.retain(|synonym| synonym.source == source::DYNAMIC_CLUSTER);
             described(self.profile(), name, synonyms)
         };
-        self.dynamic().cluster.keys().map(String::as_str).map(describe).collect()
+        let mut names: BTreeSet<_> = self.dynamic().cluster.keys().map(String::as_str).collect();
+        if self.cluster_wide(MIN_IN_SYNC).is_some() {
+            names.insert(MIN_IN_SYNC);
+        }
+        names.into_iter().map(describe).collect()
+    }
+
+    /// With eligible leader replicas, Kafka copies the static `min.insync.replicas` into the cluster's dynamic configs.
+    fn cluster_wide(&self, name: &str) -> Option<&str> {
+        match self.dynamic().cluster.get(name) {
+            Some(value) => Some(value),
+            None if name == MIN_IN_SYNC && self.profile().level(Feature::EligibleLeaderReplicas) > 0 => {
+                self.settings().get(name).or(self.layers.default_of(name))
+            }
+            None => None,
+        }
     }
 
     fn synonyms(&self, name: &str, per_broker: &[&Overrides]) -> Vec<Synonym> {
         let group = table::broker_synonym_group(name);
         let value_in = |source, name: &str| match source {
             source::DYNAMIC_BROKER => per_broker.iter().find_map(|layer| layer.get(name)).map(String::as_str),
-            source::DYNAMIC_CLUSTER => self.dynamic().cluster.get(name).map(String::as_str),
+            source::DYNAMIC_CLUSTER => self.cluster_wide(name),
             source::STATIC => self.settings().get(name),
             _ => self.layers.default_of(name),
         };

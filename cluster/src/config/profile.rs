@@ -19,6 +19,8 @@ pub struct Profile {
     pub recompresses: bool,
     /// Whether a follower serves consumers even without a `replica.selector.class`.
     pub followers_serve_consumers: bool,
+    /// Whether a partition that a request names twice counts only once.
+    pub drops_repeats: bool,
     /// What ApiVersions reports as supported and finalized.
     pub features: &'static [FeatureLevel],
     api_column: usize,
@@ -68,6 +70,7 @@ impl Profile {
         enforces_acls: false,
         many_coordinators: false,
         recompresses: false,
+        drops_repeats: false,
         followers_serve_consumers: false,
         features: &[],
         api_column: 0,
@@ -80,6 +83,7 @@ impl Profile {
         enforces_acls: true,
         many_coordinators: true,
         recompresses: true,
+        drops_repeats: true,
         followers_serve_consumers: true,
         features: &[feature(Feature::Metadata, 1..=21)],
         api_column: 1,
@@ -96,6 +100,7 @@ impl Profile {
         enforces_acls: true,
         many_coordinators: true,
         recompresses: true,
+        drops_repeats: true,
         followers_serve_consumers: true,
         features: &[
             feature(Feature::Metadata, 7..=33),
@@ -173,7 +178,6 @@ const ABSENT: (i16, i16) = (0, -1);
 const API_VERSIONS: &[(ApiKey, [(i16, i16); 3])] = &[
     //                                     blend    3.9      4.4
     (ApiKey::AlterPartitionReassignments, [(0, 1),  (0, 0),  (0, 1)]),
-    (ApiKey::AlterReplicaLogDirs,         [(1, 2),  (0, 2),  (1, 2)]),
     (ApiKey::AlterShareGroupOffsets,      [(0, 0),  ABSENT,  (0, 0)]),
     (ApiKey::ApiVersions,                 [(0, 4),  (0, 4),  (0, 5)]),
     (ApiKey::ConsumerGroupDescribe,       [(0, 1),  (0, 0),  (0, 1)]),
@@ -205,6 +209,6 @@ const API_VERSIONS: &[(ApiKey, [(i16, i16); 3])] = &[
     (ApiKey::ShareGroupDescribe,          [(1, 1),  ABSENT,  (1, 1)]),
     (ApiKey::ShareGroupHeartbeat,         [(1, 1),  ABSENT,  (1, 1)]),
     (ApiKey::TxnOffsetCommit,             [(0, 4),  (0, 4),  (0, 6)]),
-    (ApiKey::UpdateFeatures,              [(0, 2),  (0, 1),  (0, 2)]),
+    (ApiKey::UpdateFeatures,              [ABSENT,  (0, 1),  (0, 2)]),
     (ApiKey::WriteTxnMarkers,             [(1, 2),  (0, 1),  (1, 2)]),
 ];

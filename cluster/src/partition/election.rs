@@ -108,4 +108,19 @@ impl Partition {
             Ok(state.leader)
         })
     }
+
+    /// Moves the partition to `brokers`, one of which must be up. The leader stays if it is among them.
+    pub(crate) fn reassign(
+        self: &Arc<Self>,
+        brokers: Vec<BrokerId>,
+        is_up: impl Fn(BrokerId) -> bool,
+    ) -> Result<(), PartitionError> {
+        let current = self.leader().broker;
+        let leader = match current {
+            Some(current) if brokers.contains(&current) => Some(current),
+            _ => brokers.iter().copied().find(|&broker| is_up(broker)),
+        };
+        self.change(|state| state.replicas.reassign(brokers, is_up));
+        self.elect(leader, None).map(drop)
+    }
 }

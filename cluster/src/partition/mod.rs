@@ -41,6 +41,8 @@ pub struct Access {
     /// The broker that received the request.
     pub broker: Option<BrokerId>,
     pub leader_epoch: Option<i32>,
+    /// Any in-sync replica will do, as it does for a consumer that may fetch from a follower.
+    pub any_replica: bool,
 }
 
 pub struct Partition {
@@ -70,6 +72,10 @@ struct State {
 }
 
 impl State {
+    fn is_served_by(&self, broker: BrokerId, any_replica: bool) -> bool {
+        self.leader.broker == Some(broker) || (any_replica && self.replicas.in_sync().any(|replica| replica == broker))
+    }
+
     fn admit(&self, access: Access) -> Result<(), PartitionError> {
         match access {
             _ if self.retired => Err(PartitionError::Unknown),
@@ -77,7 +83,7 @@ impl State {
                 Err(PartitionError::FencedEpoch(self.leader))
             }
             Access { leader_epoch: Some(epoch), .. } if epoch > self.leader.epoch => Err(PartitionError::UnknownEpoch),
-            Access { broker: Some(_), .. } if access.broker != self.leader.broker => {
+            Access { broker: Some(broker), any_replica, .. } if !self.is_served_by(broker, any_replica) => {
                 Err(PartitionError::NotLeader(self.leader))
             }
             _ => self.log.offline().map_or(Ok(()), |error| Err(error.into())),

@@ -92,4 +92,14 @@ impl ReplicaSet {
         let candidates = live.map(|(broker, replica)| Candidate { broker, end: replica.behind_at.unwrap_or(end) });
         candidates.min_by_key(|candidate| std::cmp::Reverse(candidate.end))
     }
+
+    /// Moves the partition to `brokers`. A replica that is new has nothing until it follows a leader.
+    pub(super) fn reassign(&mut self, brokers: Vec<BrokerId>, is_up: impl Fn(BrokerId) -> bool) {
+        let replica_on = |broker| match self.iter().find(|&(known, _)| known == broker) {
+            Some((_, replica)) => replica,
+            None => Replica { is_up: is_up(broker), behind_at: Some(KafkaOffset(0)) },
+        };
+        self.replicas = brokers.iter().copied().map(replica_on).collect();
+        self.brokers = brokers.into();
+    }
 }

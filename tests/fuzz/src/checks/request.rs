@@ -27,6 +27,7 @@ macro_rules! requests {
 }
 
 requests! {
+    AlterPartitionReassignmentsRequest ListConfigResourcesRequest UpdateFeaturesRequest WriteTxnMarkersRequest
     AddOffsetsToTxnRequest AddPartitionsToTxnRequest AlterConfigsRequest ApiVersionsRequest
     ConsumerGroupDescribeRequest ConsumerGroupHeartbeatRequest CreateAclsRequest CreatePartitionsRequest
     CreateTopicsRequest DeleteAclsRequest DeleteGroupsRequest DeleteRecordsRequest DeleteTopicsRequest
