@@ -11,10 +11,15 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from harness import REPOSITORY, lowmark_binary, run_lowmark, wait_until
+from harness.java import command_from_sources
+from harness.paths import program
 
 EXAMPLES = REPOSITORY / "examples"
 KAFKAJS = ["node", EXAMPLES / "with_kafkajs.js"]
 ENVIRONMENT = os.environ | {"NODE_PATH": str(REPOSITORY / "tests/clients/kafkajs/node_modules")}
+EVERY_ROLE = ["commit-below-start-earliest", "produce-reply-held", "transaction-produce-reply-lost"]
+# confluent-kafka fails these through faults of its own.
+LIBRDKAFKA_BUGS = ["coordinator-moves-at-offset-fetch", "topic-recreated-after-election"]
 
 
 def python(example):
@@ -23,6 +28,11 @@ def python(example):
 
 def flawed(flaw):
     return [sys.executable, REPOSITORY / "tests/clients/flawed.py", flaw]
+
+
+def raw(requests):
+    search_path = f"PYTHONPATH={REPOSITORY}/tests:{REPOSITORY}/python"
+    return ["env", search_path, sys.executable, REPOSITORY / "tests/clients/raw_lab_client.py", requests]
 
 
 def lab(*arguments, **options):
@@ -43,15 +53,68 @@ def not_passed(lines):
 
 def test_a_correct_client_passes_every_built_in():
     listed = [json.loads(line)["scenario"] for line in lab("list", "--json").stdout.splitlines()]
-    lines = results(python("confluent_kafka"))
-    assert len(listed) >= 20
-    assert [line["scenario"] for line in lines] == listed
+    chosen = [name for name in listed if name not in LIBRDKAFKA_BUGS]
+    lines = results(python("confluent_kafka"), *chosen)
+    assert len(chosen) >= 50
+    assert [line["scenario"] for line in lines] == chosen
     assert not_passed(lines) == []
 
 
 @pytest.mark.parametrize("client", [python("kafka_python"), python("aiokafka"), KAFKAJS], ids=lambda it: it[1].stem)
-def test_the_other_examples_work_in_both_roles(client):
-    assert not_passed(results(client, "commit-below-start-earliest", "produce-reply-held")) == []
+def test_the_other_examples_work_in_every_role(client):
+    assert not_passed(results(client, *EVERY_ROLE)) == []
+
+
+def test_the_java_example_works_in_every_role():
+    client = command_from_sources("WithKafkaClients", [EXAMPLES / "WithKafkaClients.java"])
+    assert not_passed(results(client, *EVERY_ROLE, "--patience=30")) == []
+
+
+def test_the_go_example_works_in_every_role(tmp_path):
+    tags = subprocess.check_output([program("go"), "list", "-f", "{{context.ReleaseTags}}", "fmt"], text=True)
+    if "go1.26" not in tags:
+        pytest.skip("franz-go needs Go 1.26")
+    client = tmp_path / "with_franz_go"
+    subprocess.run([program("go"), "build", "-o", client], cwd=EXAMPLES / "with_franz_go", check=True)
+    assert not_passed(results([client], *EVERY_ROLE)) == []
+
+
+def test_a_file_counts_brokers_from_zero_whatever_their_ids():
+    scenarios = ["leader-moves-twice", "rolling-restart", "transaction-coordinator-moves"]
+    assert not_passed(results(python("confluent_kafka"), *scenarios, "--first-broker-id=7")) == []
+
+
+def test_librdkafka_stalls_when_its_coordinator_moves():
+    (line,) = results(python("confluent_kafka"), "coordinator-moves-at-offset-fetch", "--patience=8")
+    assert line["reason"] == "stalled: is not fetching orders/0; the next record is 2"
+    assert "OffsetFetch orders/0 -> NOT_COORDINATOR" in "\n".join(line["timeline"])
+
+
+def test_a_scenario_that_is_not_meant_for_a_client_is_skipped(tmp_path):
+    file = tmp_path / "future.toml"
+    file.write_text('min_versions = { Fetch = 99 }\nsteps = [{ do = "start" }]')
+    lines = results(flawed("none"), "transaction-commit-reply-lost", file)
+    assert [line["verdict"] for line in lines] == ["skip", "skip"]
+    assert lines[0]["reason"] == "the client does not use LAB_TRANSACTIONAL_ID"
+    assert lines[1]["reason"].endswith("and this needs v99")
+
+
+def test_a_client_that_never_commits_skips_what_is_about_commits():
+    (line,) = results(flawed("none"), "commit-follows-delivery", "--patience=8")
+    assert (line["verdict"], line["reason"]) == ("skip", "the client commits no offsets")
+
+
+def test_the_verdict_says_when_the_broker_hung_up_on_a_version():
+    (line,) = results(raw("future-version"), "start-inside-batch")
+    assert line["reason"].startswith("exited: crashed")
+    assert "the broker hung up on Fetch v99" in line["reason"]
+
+
+def test_the_judge_misses_no_request_of_a_scenario_with_64_partitions(tmp_path):
+    file = tmp_path / "wide.toml"
+    appends = "".join(f'{{ do = "append", partition = {index}, count = 1 }},' for index in range(64))
+    file.write_text(f'partitions = 64\nsteps = [{appends} {{ do = "start" }}]')
+    assert not_passed(results(raw("wide-fetch"), file)) == []
 
 
 def test_never_committing_and_producing_without_idempotence_are_no_flaws():
@@ -83,6 +146,12 @@ def test_kafkajs_stalls_on_an_empty_batch():
         ),
         ("spin", "commit-below-start-earliest", "hot retry loop: spinning on ListOffsets"),
         ("crash", "start-inside-batch", "exited: crashed with status 1;"),
+        ("commit-ahead", "commit-follows-delivery", "wrong commit: committed orders/0 offset 6, but had fetched"),
+        ("commit-behind", "commit-follows-delivery", "wrong commit: left orders/0 committed at offset 7,"),
+        ("ignore-commit", "member-evicted", "repeated: delivered orders/0 offset 0, below the committed offset 5"),
+        ("ignore-assignment", "second-member-joins", "repeated: two members of a stable group delivered"),
+        ("txn-claim", "transaction-commit-reply-lost", "unacknowledged: printed value 0, but no reply had"),
+        ("txn-repeat", "transaction-commit-reply-lost", "repeated: value 0 is stored twice"),
         ("claim", "produce-reply-held", "unacknowledged: printed value 0,"),
         ("no-acks", "produce-request-lost", "unacknowledged: printed value"),
         ("skip", "produce-reply-held", "skipped: 19 of 20 values were acknowledged; value 6 never"),
@@ -90,7 +159,7 @@ def test_kafkajs_stalls_on_an_empty_batch():
     ],
 )
 def test_a_flawed_client_fails_for_the_right_reason(flaw, scenario, reason):
-    (line,) = results(flawed(flaw), scenario, *(["--patience=5"] if flaw == "hang" else []))
+    (line,) = results(flawed(flaw), scenario, *(["--patience=8"] if flaw in ("hang", "commit-behind") else []))
     assert line["reason"].startswith(reason), line
 
 

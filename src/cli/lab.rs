@@ -12,9 +12,11 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, bail};
 use clap::{Args, Subcommand, value_parser};
 use futures_util::StreamExt;
-use lowmark::{Broker, Fault};
+use lowmark::{Broker, Pace};
 use lowmark_scenario::report::{junit, printable, shell_words, summary};
-use lowmark_scenario::{BUILT_IN, Draft, MAX_FILE_BYTES, Options, Report, Runner, Scenario, Stage, TOPIC, shrink};
+use lowmark_scenario::{
+    BUILT_IN, BrokerSetup, Draft, MAX_FILE_BYTES, Options, Report, Runner, Scenario, Stage, shrink,
+};
 use serde_json::json;
 
 use super::Outcome;
@@ -22,12 +24,8 @@ use super::broker_flags::{EmulationFlags, raise_open_file_limit};
 use super::signals::StopSignals;
 
 const DEFAULT_PATIENCE_S: u64 = 15;
-/// A fresh Kafka takes a while to name a group's coordinator, and again to complete its first join. Some clients count
-/// on that time to learn of the topic's partitions, and would fail at random for a reason that no scenario is about.
-const FIRST_LOOKUP_DELAY: Duration = Duration::from_millis(300);
-const FIRST_JOIN_DELAY_MS: u32 = 1000;
 
-/// Take a client program through truncation races, and judge what it delivers
+/// Take a client program through truncations, elections and lost replies, and judge what it delivers
 #[derive(Subcommand)]
 pub enum Lab {
     /// List the built-in scenarios, or check scenario files
@@ -53,7 +51,8 @@ pub enum Lab {
 /// The program gets KAFKA_BOOTSTRAP_SERVERS, LAB_ROLE (consume or produce), LAB_TOPIC, LAB_GROUP, LAB_RESET
 /// (earliest, latest or none) and LAB_COUNT. A consumer subscribes, reads committed, and prints "PARTITION OFFSET" per
 /// record until it is terminated, and "ERROR offset_out_of_range" when its library reports that. A producer sends the
-/// values 0 to LAB_COUNT-1, and prints each once it is acknowledged. Exit status 77 skips the scenario.
+/// values 0 to LAB_COUNT-1, and prints each once it is acknowledged. Given LAB_TRANSACTIONAL_ID, it sends
+/// them in transactions of LAB_TRANSACTION_SIZE, and prints them once committed. Exit status 77 skips the scenario.
 #[derive(Args)]
 #[command(after_help = "Examples:
   lowmark lab run -- python consumer.py
@@ -69,7 +68,7 @@ pub struct Run {
     client: ClientFlags,
 }
 
-/// Run a consumer through random scenarios, and shrink the first that fails to a minimal file
+/// Run a client program through random scenarios, and shrink the first that fails to a minimal file
 #[derive(Args)]
 #[command(after_help = "Example:
   lowmark lab explore --seed 1 --runs 100 -- python consumer.py")]
@@ -113,8 +112,10 @@ fn built_in(name: &str) -> Option<&'static str> {
 }
 
 fn suggestion(name: &str) -> String {
-    let near = lowmark_lab::nearest(name, BUILT_IN.iter().map(|&(known, _)| known)).unwrap_or_default();
-    format!("the nearest is {near:?}, and `lowmark lab list` shows them all")
+    match lowmark_lab::near_name(name, BUILT_IN.iter().map(|&(known, _)| known)) {
+        Some(near) => format!("the nearest is {near:?}, and `lowmark lab list` shows them all"),
+        None => "`lowmark lab list` shows them all".into(),
+    }
 }
 
 fn load(source: &Path) -> Outcome<Scenario> {
@@ -159,18 +160,15 @@ fn list(sources: Vec<PathBuf>, as_json: bool) -> Outcome {
                 json!({ "scenario": name, "role": role, "reset": reset, "about": about, "steps": steps })
             )?;
         } else {
-            writeln!(out, "{}", printable(&format!("{name:width$}  {role}  {about}")))?;
+            writeln!(out, "{}", printable(&format!("{name:width$}  {role:8}  {about}")))?;
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn launch(emulation: EmulationFlags, scenario: &Scenario) -> Result<Stage, String> {
-    let builder = emulation.apply(Broker::builder()).brokers(scenario.brokers as usize);
-    let builder = builder.set("group.initial.rebalance.delay.ms", FIRST_JOIN_DELAY_MS);
-    let builder = builder.fault(Fault::delay("FindCoordinator", FIRST_LOOKUP_DELAY));
-    let builder = builder.topic_with(TOPIC, scenario.partitions, scenario.configs.iter().cloned());
-    let builder = scenario.settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value));
+fn launch(emulation: EmulationFlags, setup: &BrokerSetup) -> Result<Stage, String> {
+    let builder = emulation.apply(Broker::builder()).brokers(setup.brokers);
+    let builder = setup.settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value));
     let broker = builder.start().map_err(|error| error.to_string())?;
     let lab = broker.lab().map_err(|error| error.to_string())?;
     Ok(Stage { lab, bootstrap: broker.bootstrap_servers(), broker: Box::new(broker) })
@@ -200,7 +198,7 @@ impl ClientFlags {
     fn runner(&self) -> Arc<Runner> {
         let patience = Duration::from_secs(self.patience);
         let emulation = self.emulation;
-        let launch = Box::new(move |scenario: &Scenario| launch(emulation, scenario));
+        let launch = Box::new(move |setup: &BrokerSetup| launch(emulation, setup));
         Runner::new(Options { command: self.command.clone(), patience, jobs: self.jobs.into(), launch })
     }
 
@@ -209,6 +207,16 @@ impl ClientFlags {
         let mut words = vec![program, "lab".into(), "run".into(), source.into()];
         if self.patience != DEFAULT_PATIENCE_S {
             words.push(format!("--patience={}", self.patience).into());
+        }
+        let EmulationFlags { kafka_version, pace, first_broker_id } = self.emulation;
+        if let Some(version) = kafka_version {
+            words.push(format!("--kafka-version={version}").into());
+        }
+        if pace != Pace::default() {
+            words.push(format!("--pace={pace}").into());
+        }
+        if first_broker_id != 0 {
+            words.push(format!("--first-broker-id={first_broker_id}").into());
         }
         format!("{} -- {}", shell_words(words), shell_words(&self.command))
     }

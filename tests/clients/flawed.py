@@ -4,12 +4,14 @@ import os
 import sys
 import time
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 FLAW = sys.argv[1]
 BOOTSTRAP, TOPIC = os.environ["KAFKA_BOOTSTRAP_SERVERS"], os.environ["LAB_TOPIC"]
 # The flaws strike at this offset or value.
 VICTIM = 6
+# These commit after each record, at this distance from its offset. The others never commit.
+COMMIT_DISTANCES = {"commit-behind": 0, "commit-ahead": 2, "ignore-commit": 1, "ignore-assignment": 1}
 
 
 def say(*words):
@@ -33,14 +35,21 @@ def consume():
         {
             "bootstrap.servers": BOOTSTRAP,
             "group.id": os.environ["LAB_GROUP"],
-            "group.protocol": os.environ.get("GROUP_PROTOCOL", "classic"),
             "auto.offset.reset": reset,
             "enable.auto.commit": False,
             "isolation.level": "read_uncommitted" if FLAW == "aborted" else "read_committed",
             "fetch.wait.max.ms": 10,
+            "heartbeat.interval.ms": 500,
         }
     )
-    consumer.subscribe([TOPIC])
+
+    def assigned(consumer, partitions):
+        if FLAW == "ignore-commit":
+            consumer.assign([TopicPartition(TOPIC, each.partition, OFFSET_BEGINNING) for each in partitions])
+        elif FLAW == "ignore-assignment":
+            consumer.assign([TopicPartition(TOPIC, partition) for partition in (0, 1)])
+
+    consumer.subscribe([TOPIC], on_assign=assigned)
     while True:
         message = consumer.poll(1)
         if message is None:
@@ -59,6 +68,9 @@ def consume():
         else:
             for offset in shown_for(message.offset()):
                 say(message.partition(), offset)
+            if FLAW in COMMIT_DISTANCES:
+                offset = message.offset() + COMMIT_DISTANCES[FLAW]
+                consumer.commit(offsets=[TopicPartition(TOPIC, message.partition(), offset)], asynchronous=False)
 
 
 def produce():
@@ -71,4 +83,21 @@ def produce():
     producer.flush()
 
 
-{"consume": consume, "produce": produce}[os.environ["LAB_ROLE"]]()
+def transact():
+    """Sends every value in one transaction, and then aborts it or sends it again."""
+    producer = Producer({"bootstrap.servers": BOOTSTRAP, "transactional.id": os.environ["LAB_TRANSACTIONAL_ID"]})
+    producer.init_transactions()
+    values = range(int(os.environ["LAB_COUNT"]))
+    for _ in range(2):
+        producer.begin_transaction()
+        for value in values:
+            producer.produce(TOPIC, str(value))
+        producer.flush()
+        if FLAW == "txn-claim":
+            producer.abort_transaction()
+            say(values[0])
+        else:
+            producer.commit_transaction()
+
+
+{"consume": consume, "produce": transact if FLAW.startswith("txn-") else produce}[os.environ["LAB_ROLE"]]()

@@ -21,9 +21,11 @@ def java_command(name, *arguments):
     """The command that runs `tests/java/NAME.java`, or the `Main` of the package in the folder `tests/java/NAME`."""
     folder = SOURCES / name
     if folder.is_dir():
-        main, sources = f"{name}.Main", sorted(folder.glob("*.java"))
-    else:
-        main, sources = name, [SOURCES / f"{name}.java"]
+        return command_from_sources(f"{name}.Main", sorted(folder.glob("*.java")), *arguments)
+    return command_from_sources(name, [SOURCES / f"{name}.java"], *arguments)
+
+
+def command_from_sources(main, sources, *arguments):
     return [program("java"), *JVM_FLAGS, "-cp", f"{_compiled(sources)}:{JARS}", main, *map(str, arguments)]
 
 

@@ -12,8 +12,8 @@ use crate::judge::Failure;
 pub enum Verdict {
     Pass,
     Fail(Failure),
-    /// The client exited with status 77.
-    Skip,
+    /// The scenario does not apply to this client, for this reason.
+    Skip(String),
 }
 
 #[derive(Clone, Debug)]
@@ -24,7 +24,7 @@ pub struct Report {
     pub duration: Duration,
     pub timeline: Vec<String>,
     /// The end of the client's stderr, and of its stdout that meant nothing to the judge.
-    pub last_words: Vec<String>,
+    pub client_output: Vec<String>,
     /// The command that runs this scenario again. Whoever knows the command line fills it in.
     pub repeat: String,
 }
@@ -56,7 +56,7 @@ impl Verdict {
         match self {
             Self::Pass => "pass",
             Self::Fail(_) => "fail",
-            Self::Skip => "skip",
+            Self::Skip(_) => "skip",
         }
     }
 
@@ -64,7 +64,7 @@ impl Verdict {
         match self {
             Self::Pass => String::new(),
             Self::Fail(failure) => failure.to_string(),
-            Self::Skip => "the client does not support this (exit status 77)".into(),
+            Self::Skip(reason) => reason.clone(),
         }
     }
 }
@@ -81,11 +81,11 @@ impl Report {
         )
     }
 
-    /// A failure in full: the reason, the timeline, the client's last words, and how to repeat it.
+    /// A failure in full: the reason, the timeline, the client's last output, and how to repeat it.
     pub fn details(&self) -> String {
         let mut text = format!("{}: {}\n", self.scenario, self.verdict.reason());
         text.extend(self.timeline.iter().map(|line| format!("  {line}\n")));
-        text.extend(self.last_words.iter().map(|line| format!("  client: {line}\n")));
+        text.extend(self.client_output.iter().map(|line| format!("  client: {line}\n")));
         printable(&format!("{text}  repeat: {}", self.repeat))
     }
 
@@ -99,7 +99,7 @@ impl Report {
         });
         if self.failure().is_some() {
             line["timeline"] = json!(self.timeline);
-            line["client_output"] = json!(self.last_words);
+            line["client_output"] = json!(self.client_output);
             line["repeat"] = json!(self.repeat);
         }
         line
@@ -114,25 +114,57 @@ pub fn summary(reports: &[Report]) -> String {
     format!("{} passed, {} failed, {} skipped", count(reports, "pass"), count(reports, "fail"), count(reports, "skip"))
 }
 
-pub fn junit(reports: &[Report], elapsed: Duration) -> String {
-    let (tests, failures, skipped) = (reports.len(), count(reports, "fail"), count(reports, "skip"));
-    let totals = format!(r#"tests="{tests}" failures="{failures}" errors="0" time="{:.3}""#, elapsed.as_secs_f64());
-    let mut text = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n");
-    let _ = writeln!(text, r#"  <testsuite name="lowmark lab" {totals} skipped="{skipped}">"#);
-    for report in reports {
-        let (name, seconds, reason) =
-            (xml(&report.scenario), report.duration.as_secs_f64(), xml(&report.verdict.reason()));
-        let body = match &report.verdict {
-            Verdict::Pass => String::new(),
-            Verdict::Skip => format!(r#"<skipped message="{reason}"/>"#),
-            Verdict::Fail(Failure { flaw, .. }) => {
-                format!(r#"<failure type="{}" message="{reason}">{}</failure>"#, flaw.label(), xml(&report.details()))
+/// One test of a JUnit file.
+pub struct TestCase {
+    pub name: String,
+    pub duration: Duration,
+    pub outcome: TestOutcome,
+}
+
+pub enum TestOutcome {
+    Passed,
+    Skipped { message: String },
+    Failed { kind: String, message: String, details: String },
+}
+
+impl From<&Report> for TestCase {
+    fn from(report: &Report) -> Self {
+        let message = report.verdict.reason();
+        let outcome = match &report.verdict {
+            Verdict::Pass => TestOutcome::Passed,
+            Verdict::Skip(_) => TestOutcome::Skipped { message },
+            Verdict::Fail(failure) => {
+                TestOutcome::Failed { kind: failure.flaw.label().into(), message, details: report.details() }
             }
         };
-        let _ = writeln!(
-            text,
-            r#"    <testcase classname="lowmark.lab" name="{name}" time="{seconds:.3}">{body}</testcase>"#
-        );
+        Self { name: report.scenario.clone(), duration: report.duration, outcome }
+    }
+}
+
+pub fn junit(reports: &[Report], elapsed: Duration) -> String {
+    junit_suite("lowmark lab", &reports.iter().map(TestCase::from).collect::<Vec<_>>(), elapsed)
+}
+
+/// Writes a JUnit file with one suite. Its cases' class is the suite's name, with dots for spaces.
+pub fn junit_suite(suite: &str, cases: &[TestCase], elapsed: Duration) -> String {
+    let (suite, tests) = (xml(suite), cases.len());
+    let class = suite.replace(' ', ".");
+    let failures = cases.iter().filter(|case| matches!(case.outcome, TestOutcome::Failed { .. })).count();
+    let skipped = cases.iter().filter(|case| matches!(case.outcome, TestOutcome::Skipped { .. })).count();
+    let totals = format!(r#"tests="{tests}" failures="{failures}" errors="0" time="{:.3}""#, elapsed.as_secs_f64());
+    let mut text = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n");
+    let _ = writeln!(text, r#"  <testsuite name="{suite}" {totals} skipped="{skipped}">"#);
+    for case in cases {
+        let (name, seconds) = (xml(&case.name), case.duration.as_secs_f64());
+        let body = match &case.outcome {
+            TestOutcome::Passed => String::new(),
+            TestOutcome::Skipped { message } => format!(r#"<skipped message="{}"/>"#, xml(message)),
+            TestOutcome::Failed { kind, message, details } => {
+                format!(r#"<failure type="{}" message="{}">{}</failure>"#, xml(kind), xml(message), xml(details))
+            }
+        };
+        let _ =
+            writeln!(text, r#"    <testcase classname="{class}" name="{name}" time="{seconds:.3}">{body}</testcase>"#);
     }
     text + "  </testsuite>\n</testsuites>\n"
 }

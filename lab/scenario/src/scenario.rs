@@ -1,9 +1,14 @@
 //! What a scenario is: a cluster, a role for the client, and steps that are played in order.
 
-use lowmark_lab::{Batch, Rule};
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use crate::steps::AnyStep;
 
 /// The one topic of every scenario.
-pub const TOPIC: &str = "orders";
+pub(crate) const TOPIC: &str = "orders";
 /// The group that a consumer is told to join.
 pub(crate) const GROUP: &str = "lab";
 
@@ -15,28 +20,37 @@ pub struct Scenario {
     pub about: String,
     pub role: Role,
     pub reset: Reset,
-    /// How many values a producer sends.
+    /// A producer sends this many values.
     pub count: u32,
     pub brokers: i32,
+    /// The topic starts with this many partitions.
     pub partitions: i32,
-    /// Broker configs.
+    /// These are the broker's configs.
     pub settings: Vec<(String, String)>,
-    /// Topic configs.
+    /// These are the topic's configs.
     pub configs: Vec<(String, String)>,
-    /// The seed from which it was drawn; 0 if it was written.
+    /// A client that uses an older version of one of these APIs is skipped, as Kafka would not treat it so.
+    pub min_versions: BTreeMap<String, i16>,
+    /// A correct client may be silent for this long, waiting out a timeout of its own.
+    pub extra_patience: Duration,
+    /// It was drawn from this seed, or is 0 if it was written.
     pub seed: u64,
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<PlacedStep>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Role {
     #[default]
     Consume,
     Produce,
+    /// The client produces, in transactions.
+    Transact,
 }
 
 /// Kafka's `auto.offset.reset`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Reset {
     #[default]
     Earliest,
@@ -44,83 +58,33 @@ pub enum Reset {
     None,
 }
 
+/// A step with its place in the file.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Step {
+pub(crate) struct PlacedStep {
     pub line: usize,
-    /// The step on one line, for timelines.
+    /// This is the step on one line, for timelines.
     pub text: String,
-    pub verb: Verb,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Verb {
-    Append {
-        partition: i32,
-        batch: Batch,
-    },
-    Truncate {
-        partition: i32,
-        before: i64,
-    },
-    Compact {
-        partition: i32,
-    },
-    Commit {
-        partition: i32,
-        offset: i64,
-    },
-    MoveLeader {
-        partition: i32,
-        broker: i32,
-        lose_from: Option<i64>,
-    },
-    Watermark {
-        partition: i32,
-        hold: bool,
-    },
-    StopBroker(i32),
-    StartBroker(i32),
-    MoveCoordinator(i32),
-    AdvanceClock {
-        ms: u64,
-    },
-    /// Rules that share a name are alternatives: they fire, and are released, as one.
-    Fault {
-        name: String,
-        rule: Rule,
-    },
-    Release {
-        name: String,
-    },
-    Start,
-    AwaitHits {
-        name: String,
-        hits: u64,
-    },
-    AwaitEnd,
+    pub step: AnyStep,
 }
 
 impl Scenario {
-    /// Each step on one line, the closing wait included.
+    /// Yields each step on one line, the closing wait included.
     pub fn step_texts(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().map(|step| step.text.as_str())
     }
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 2] = [Self::Consume, Self::Produce];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Consume => "consume",
             Self::Produce => "produce",
+            Self::Transact => "transact",
         }
     }
 }
 
 impl Reset {
-    pub(crate) const ALL: [Self; 3] = [Self::Earliest, Self::Latest, Self::None];
-
     pub fn name(self) -> &'static str {
         match self {
             Self::Earliest => "earliest",

@@ -1,6 +1,8 @@
 //! Random scenarios, and shrinking one that fails.
 
-mod draw;
+mod consumer;
+mod producer;
+mod random;
 #[cfg(test)]
 mod tests;
 
@@ -14,22 +16,25 @@ use serde_json::{Value, json};
 use crate::file::{FileError, inline};
 use crate::report::Report;
 use crate::runner::Runner;
-use crate::scenario::Scenario;
+use crate::scenario::{Role, Scenario};
 
-/// Fields without which a step is plainer, and still a step.
+/// One seed in this many draws a producer.
+const PRODUCER_EVERY: u64 = 4;
+/// Without one of these fields a step is plainer, and still a step.
 const OPTIONAL_FIELDS: [&str; 6] = ["codec", "producer", "transaction", "lose_from", "partition", "at"];
-/// Fields that hold an offset.
+/// These fields hold an offset.
 const OFFSET_FIELDS: [&str; 3] = ["before", "offset", "lose_from"];
 
 /// A drawn scenario, in parts that can be taken away.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Draft {
     seed: u64,
+    role: Role,
     header: Vec<String>,
     steps: Vec<Value>,
 }
 
-/// The step, made simpler in each way that it can be.
+/// Returns the step, made simpler in each way that it can be.
 fn simpler_steps(step: &Value) -> Vec<Value> {
     let with = |name: &str, value: Option<Value>| {
         let mut fields = step.as_object().cloned().unwrap_or_default();
@@ -57,16 +62,23 @@ fn simpler_steps(step: &Value) -> Vec<Value> {
 impl Draft {
     /// The same seed always gives the same draft.
     pub fn draw(seed: u64) -> Self {
-        draw::draw(seed)
+        if seed.is_multiple_of(PRODUCER_EVERY) { producer::draw(seed) } else { consumer::draw(seed) }
+    }
+
+    fn new(seed: u64, role: Role) -> Self {
+        Self { seed, role, header: Vec::new(), steps: Vec::new() }
     }
 
     pub fn step_count(&self) -> usize {
         self.steps.len()
     }
 
-    /// Its scenario file.
+    /// Returns its scenario file.
     pub fn text(&self) -> String {
         let mut text = format!("format = 1\nseed = {}\n", self.seed);
+        if self.role != Role::Consume {
+            text += &format!("role = {:?}\n", self.role.name());
+        }
         text.extend(self.header.iter().map(|line| format!("{line}\n")));
         text.push_str("steps = [\n");
         text.extend(self.steps.iter().filter_map(Value::as_object).map(|step| format!("  {{ {} }},\n", inline(step))));
@@ -83,7 +95,7 @@ impl Draft {
         Self { steps: steps.map(|(_, step)| step.clone()).collect(), ..self.clone() }
     }
 
-    /// Every draft that is one change simpler, the boldest changes first.
+    /// Returns every draft that is one change simpler, the boldest changes first.
     fn simpler(&self) -> Vec<Self> {
         let mut drafts =
             vec![self.keeping(|_, step| step["partition"].is_null()), self.keeping(|_, step| step["name"].is_null())];
@@ -131,7 +143,9 @@ pub async fn shrink(runner: &Arc<Runner>, mut draft: Draft, report: &Report, mut
                     (draft, resume_at) = (next, at);
                     continue 'simpler;
                 }
-                _ => drop(ruled_out.insert(next.text())),
+                _ => {
+                    ruled_out.insert(next.text());
+                }
             }
         }
         return;

@@ -19,3 +19,13 @@ fn simplifying_always_comes_to_an_end() {
     }
     assert_eq!(draft.text(), "format = 1\nseed = 1\nsteps = [\n  { do = \"start\" },\n]\n");
 }
+
+#[test]
+fn every_role_and_every_action_is_drawn() {
+    let texts: String = (0..300).map(|seed| Draft::draw(seed).text()).collect();
+    let actions = "error delay throttle disconnect lose_reply hold truncate restamp_start one_batch corrupt";
+    for action in actions.split(' ') {
+        assert!(texts.contains(&format!("action = {action:?}")), "{action}");
+    }
+    assert!(texts.contains(r#"role = "produce""#) && texts.contains(r#"role = "transact""#));
+}

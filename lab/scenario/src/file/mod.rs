@@ -1,31 +1,32 @@
 //! The scenario file: TOML, described in `docs/lab.md`.
 
-mod steps;
+mod table;
 #[cfg(test)]
 mod tests;
 mod text;
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use lowmark_cluster::config::Settings;
-use lowmark_lab::{Fields, LabError};
-use serde_json::{Map, Value};
-use toml::de::{DeTable, DeValue};
+use lowmark_lab::Rule;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value, json};
 
-use steps::{MAX_RECORDS, StepReader};
-pub(crate) use text::inline;
-use text::{Lines, Table};
+pub(crate) use table::{Table, inline};
+use text::Source;
 
-use crate::scenario::{Reset, Role, Scenario, Step, Verb};
+use crate::scenario::{PlacedStep, Reset, Role, Scenario};
+use crate::steps::{AnyStep, MAX_PARTITIONS, MAX_RECORDS, Mistake, Plan, within};
 
-/// The size of a scenario file.
+/// A scenario file may be this large.
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 const MAX_STEPS: usize = 1000;
-const MAX_PARTITIONS: i64 = 64;
-const MAX_BROKERS: i64 = 9;
-/// The `format` that this release reads, and that a file without one is taken to have.
+const MAX_BROKERS: i32 = 9;
+const MAX_EXTRA_PATIENCE_S: u64 = 3600;
+/// This release reads this `format`, and a file without one is taken to have it.
 const FORMAT: i64 = 1;
-const DEFAULT_COUNT: i64 = 20;
-const FIELDS: [&str; 11] =
-    ["format", "about", "role", "reset", "count", "brokers", "partitions", "seed", "settings", "configs", "steps"];
 
 /// A mistake in a scenario file.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,80 +36,127 @@ pub struct FileError {
     pub cause: String,
 }
 
-fn invalid(field: &str, cause: impl std::fmt::Display) -> LabError {
-    LabError::Invalid(format!("`{field}`: {cause}"))
+/// The top of a scenario file. Its `format` and `steps` are read apart.
+#[derive(Deserialize)]
+#[serde(default)]
+struct Header {
+    #[serde(rename = "format")]
+    _format: IgnoredAny,
+    about: String,
+    role: Role,
+    reset: Reset,
+    count: u32,
+    brokers: i32,
+    partitions: i32,
+    seed: u64,
+    settings: Configs,
+    configs: Configs,
+    min_versions: BTreeMap<String, i16>,
+    extra_patience: u64,
+    #[serde(rename = "steps")]
+    _steps: IgnoredAny,
 }
 
-fn within(fields: &mut Fields, name: &'static str, least: i64, most: i64) -> Result<Option<i64>, LabError> {
-    match fields.optional::<i64>(name)? {
-        Some(number) if number < least => Err(invalid(name, format!("{number} is too small; the least is {least}"))),
-        Some(number) if number > most => Err(invalid(name, format!("{number} is too large; the most here is {most}"))),
-        number => Ok(number),
+/// Configs as Kafka takes them: a dotted name, and text.
+#[derive(Default, Deserialize)]
+#[serde(from = "Map<String, Value>")]
+struct Configs(Vec<(String, String)>);
+
+impl Default for Header {
+    fn default() -> Self {
+        Self {
+            _format: IgnoredAny,
+            about: String::new(),
+            role: Role::default(),
+            reset: Reset::default(),
+            count: 20,
+            brokers: 1,
+            partitions: 1,
+            seed: 0,
+            settings: Configs::default(),
+            configs: Configs::default(),
+            min_versions: BTreeMap::new(),
+            extra_patience: 0,
+            _steps: IgnoredAny,
+        }
     }
 }
 
-/// Kafka's names hold dots, so an unquoted one arrives as nested tables.
-fn flatten(prefix: &str, table: Map<String, Value>, pairs: &mut Vec<(String, String)>) {
-    for (key, value) in table {
-        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        match value {
-            Value::Object(inner) => flatten(&format!("{prefix}{key}."), inner, pairs),
-            Value::Array(items) => {
-                pairs.push((format!("{prefix}{key}"), items.iter().map(plain).collect::<Vec<_>>().join(",")));
+fn config_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) => items.iter().map(config_text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}
+
+impl From<Map<String, Value>> for Configs {
+    fn from(table: Map<String, Value>) -> Self {
+        let mut pairs = Vec::new();
+        for (key, value) in table {
+            match value {
+                // Kafka's names hold dots, so an unquoted one arrives as nested tables.
+                Value::Object(inner) => {
+                    pairs.extend(Self::from(inner).0.into_iter().map(|(rest, text)| (format!("{key}.{rest}"), text)));
+                }
+                value => pairs.push((key, config_text(&value))),
             }
-            other => pairs.push((format!("{prefix}{key}"), plain(&other))),
         }
+        Self(pairs)
     }
 }
 
-fn pairs(fields: &mut Fields, name: &'static str) -> Result<Vec<(String, String)>, LabError> {
-    let mut pairs = Vec::new();
-    flatten("", fields.optional(name)?.unwrap_or_default(), &mut pairs);
-    Ok(pairs)
-}
-
-fn read_header(name: &str, mut fields: Fields) -> Result<Scenario, LabError> {
-    if let Some(format) = fields.optional::<i64>("format")?.filter(|&format| format != FORMAT) {
-        return Err(invalid("format", format!("this lowmark reads format {FORMAT}, not {format}")));
+impl Header {
+    fn into_scenario(self, name: &str) -> Result<Scenario, Mistake> {
+        within("count", self.count, 1..=MAX_RECORDS)?;
+        within("brokers", self.brokers, 1..=MAX_BROKERS)?;
+        within("partitions", self.partitions, 1..=MAX_PARTITIONS)?;
+        within("extra_patience", self.extra_patience, 0..=MAX_EXTRA_PATIENCE_S)?;
+        Settings::new(self.settings.0.iter().cloned()).map_err(|error| Mistake::new("settings", error))?;
+        for api in self.min_versions.keys() {
+            // Rules know the names of the APIs, and the nearest to a wrong one.
+            let rule = Rule::from_json(json!({ "api": api, "action": "hold" }));
+            rule.map_err(|error| Mistake::new("min_versions", error))?;
+        }
+        Ok(Scenario {
+            name: name.into(),
+            about: self.about,
+            role: self.role,
+            reset: self.reset,
+            count: self.count,
+            brokers: self.brokers,
+            partitions: self.partitions,
+            settings: self.settings.0,
+            configs: self.configs.0,
+            min_versions: self.min_versions,
+            extra_patience: Duration::from_secs(self.extra_patience),
+            seed: self.seed,
+            steps: Vec::new(),
+        })
     }
-    fields.allow_only(&FIELDS)?;
-    let scenario = Scenario {
-        name: name.into(),
-        about: fields.optional("about")?.unwrap_or_default(),
-        role: fields.choice("role", &Role::ALL.map(|role| (role.name(), role)))?.unwrap_or_default(),
-        reset: fields.choice("reset", &Reset::ALL.map(|reset| (reset.name(), reset)))?.unwrap_or_default(),
-        count: within(&mut fields, "count", 1, MAX_RECORDS)?.unwrap_or(DEFAULT_COUNT) as u32,
-        brokers: within(&mut fields, "brokers", 1, MAX_BROKERS)?.unwrap_or(1) as i32,
-        partitions: within(&mut fields, "partitions", 1, MAX_PARTITIONS)?.unwrap_or(1) as i32,
-        settings: pairs(&mut fields, "settings")?,
-        configs: pairs(&mut fields, "configs")?,
-        seed: fields.optional("seed")?.unwrap_or(0),
-        steps: Vec::new(),
-    };
-    Settings::new(scenario.settings.iter().cloned()).map_err(|error| invalid("settings", error))?;
-    Ok(scenario)
 }
 
-fn read_steps(scenario: &Scenario, document: &DeTable<'_>, lines: &Lines) -> Result<Vec<Step>, FileError> {
-    let mistake = |line, cause: &str| FileError { line, cause: cause.into() };
-    let (key, listed) = document.get_key_value("steps").ok_or_else(|| mistake(1, "`steps` is required"))?;
-    let mut line = lines.at(key.span().start);
-    let DeValue::Array(items) = listed.get_ref() else {
-        return Err(mistake(line, "`steps`: expected an array; write steps = [...] or [[steps]]"));
-    };
-    let (mut reader, mut steps) = (StepReader::new(scenario), Vec::new());
-    for item in items.iter() {
-        line = lines.at(item.span().start);
+fn read_steps(scenario: &Scenario, document: &Table<'_>) -> Result<Vec<PlacedStep>, FileError> {
+    let mut plan = Plan::new(scenario);
+    let mut steps = Vec::new();
+    let mut line = document.line_of("steps");
+    for mut table in document.steps()? {
+        line = table.line();
         if steps.len() == MAX_STEPS {
-            return Err(mistake(line, &format!("a scenario may have at most {MAX_STEPS} steps")));
+            return Err(FileError { line, cause: format!("a scenario may have at most {MAX_STEPS} steps") });
         }
-        let not_a_table = || mistake(line, "a step is a table, such as { do = \"start\" }");
-        steps.push(reader.read(&Table::new(item.get_ref().as_table().ok_or_else(not_a_table)?, line, lines)?)?);
+        let Some(name) = table.take::<String>("do")? else {
+            return Err(FileError { line, cause: "`do` is required, as in { do = \"start\" }".into() });
+        };
+        let text = format!("{name} {}", table.text()?).trim_end().into();
+        let step = AnyStep::read(&name, &mut table)?;
+        step.check(&mut plan).map_err(|mistake| table.locate(mistake))?;
+        steps.push(PlacedStep { line, text, step });
     }
-    if !reader.has_started() {
-        return Err(mistake(line, "no step starts the client; add { do = \"start\" }"));
+    if plan.clients == 0 {
+        return Err(FileError { line, cause: "no step starts the client; add { do = \"start\" }".into() });
     }
-    steps.push(Step { line, text: "await_end".into(), verb: Verb::AwaitEnd });
+    steps.push(PlacedStep { line, text: "await_end".into(), step: AnyStep::closing() });
     Ok(steps)
 }
 
@@ -118,14 +166,17 @@ impl Scenario {
         if bytes.len() > MAX_FILE_BYTES {
             return Err(FileError { line: 1, cause: format!("the file is larger than {MAX_FILE_BYTES} bytes") });
         }
-        let text = text::decode(bytes)?;
-        let lines = Lines::of(&text);
-        let document = DeTable::parse(&text).map_err(|error| FileError {
-            line: lines.at(error.span().map_or(0, |span| span.start)),
-            cause: format!("not TOML: {}", error.message()),
-        })?;
-        let header = Table::new(document.get_ref(), 1, &lines)?;
-        let scenario = header.read(|fields| read_header(name, fields))?;
-        Ok(Self { steps: read_steps(&scenario, document.get_ref(), &lines)?, ..scenario })
+        let source = Source::decode(bytes)?;
+        let document = Table::parse(&source)?;
+        // A later format may have other fields, so this comes before them.
+        if let Some(format) = document.get::<i64>("format")?
+            && format != FORMAT
+        {
+            let mistake = Mistake::new("format", format!("this lowmark reads format {FORMAT}, not {format}"));
+            return Err(document.locate(mistake));
+        }
+        let header: Header = document.read()?;
+        let scenario = header.into_scenario(name).map_err(|mistake| document.locate(mistake))?;
+        Ok(Self { steps: read_steps(&scenario, &document)?, ..scenario })
     }
 }

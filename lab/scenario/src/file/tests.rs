@@ -42,12 +42,13 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn a_mistake_in_the_header_gets_its_line_and_cause() {
     for (mistake, cause) in [
         ("rest = 'none'", "did you mean `reset`?"),
-        ("reset = 'oldest'", "not one of earliest, latest, none"),
+        ("reset = 'oldest'", "`reset`: unknown variant `oldest`, expected one of `earliest`"),
         ("brokers = 0", "the least is 1"),
         ("brokers = 'three'", "expected a whole number"),
         ("count = 99999999999999999999", "out of range"),
         ("format = 2", "reads format 1"),
         ("settings = { fetch.eror.bounds = 'real' }", "fetch.error.bounds"),
+        ("min_versions = { OffsetFech = 7 }", "OffsetFetch"),
         ("about = unquoted", "not TOML"),
     ] {
         assert_refused(&format!("# A comment.\n{mistake}\n{START}"), 2, cause);
@@ -62,7 +63,7 @@ fn a_mistake_in_a_step_gets_its_line_and_cause() {
     for (mistake, cause) in [
         ("{ do = 'truncat' }", r#"did you mean "truncate"?"#),
         ("{ do = 'truncate', befor = 1 }", "did you mean `before`?"),
-        ("{ do = 'truncate' }", "`before` is required"),
+        ("{ do = 'truncate' }", "missing field `before`"),
         ("{ do = 'append', count = 1, partition = 1 }", "the most here is 0"),
         ("{ do = 'append', cont = 1 }", "did you mean `count`?"),
         ("{ do = 'append', count = 10001 }", "at most 10000 records"),
@@ -70,12 +71,17 @@ fn a_mistake_in_a_step_gets_its_line_and_cause() {
         ("{ do = 'release', name = 'hold' }", r#"did you mean "held"?"#),
         ("{ do = 'await_hits', name = 'held', hits = 2 }", "the most here is 1"),
         ("{ do = 'await_end' }", "would wait for ever"),
+        ("{ do = 'start_member' }", "must come after \"start\""),
+        ("{ do = 'compact', before = 1 }", "the fields are partition"),
+        ("{ count = 1 }", "`do` is required"),
         ("'start'", "a step is a table"),
     ] {
         let fault = "{ do = 'fault', name = 'held', api = 'Fetch', action = 'hold' }";
         assert_refused(&format!("steps = [\n{fault},\n{mistake},\n{{ do = 'start' }}]"), 3, cause);
     }
     assert_refused("[[steps]]\ndo = 'start'\n[[steps]]\ndo = 'truncate'\nbefore = -2", 5, "the least is -1");
+    assert_refused("[[steps]]\ndo = 'truncate'\n\nbefore = 'end'", 4, "`before`: invalid type");
+    assert_refused("[[steps]]\ndo = 'truncate'\n\nbefor = 1", 4, "unknown field `befor`");
     assert_refused(&format!("reset = 'none'\n{START}"), 2, "needs a commit");
 }
 

@@ -1,56 +1,80 @@
-//! What the judge is told, and what it may find.
+//! What the judge is told.
 
 use std::collections::BTreeMap;
 
 use kafka_protocol::ResponseError;
-use lowmark_records::Producer;
 
 /// Events come in an order in which they could have happened, except that output may lag: a line comes after the log
 /// and the requests that led to it, and maybe after later ones too.
+///
+/// Clients are counted from 0 in the order of their start. Requests name none, since the members of a group may share
+/// one client id.
 #[derive(Clone, Debug)]
 pub(crate) enum Event {
     Log {
         partition: i32,
         log: Snapshot,
     },
-    /// An unclean election dropped the records from this offset on.
+    /// The records from this offset on are gone, and their offsets will be used again.
     Lost {
         partition: i32,
         from: i64,
     },
+    /// The topic was deleted, with the group's offsets, and created again. Each partition has been `Lost` from 0.
+    Recreated,
     /// The scenario committed this offset for the group.
     Committed {
         partition: i32,
         offset: i64,
     },
     BrokerStopped,
+    /// Every client is a member of the group, and has its assignment.
+    GroupStable,
     /// The scenario changed something, which gives the client a reason to ask again.
     Stepped,
-    Started,
+    Started {
+        client: usize,
+    },
     Request(Request),
-    /// A long poll is waiting at this offset.
+    /// A long poll began to wait at this offset.
     Parked {
         partition: i32,
         offset: i64,
     },
-    Printed(Line),
+    /// The broker closed a connection, as it does not serve this version of the API.
+    RefusedVersion {
+        api: &'static str,
+        version: i16,
+    },
+    Printed {
+        client: usize,
+        line: Line,
+    },
 }
 
-/// One partition of a finished request, or the request itself if it names none.
+/// One partition of a finished request, or the request itself if it names none of the scenario's.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Request {
+    /// The partitions of one request share this id.
+    pub call: u64,
     pub time_ms: i64,
     pub api: &'static str,
     pub partition: Option<i32>,
-    /// Asked for by a fetch; otherwise answered.
+    /// A fetch asked for this offset, or a commit set it. For other requests it is the one answered.
     pub offset: Option<i64>,
+    /// The records that were served or appended end before this offset.
+    pub next_offset: Option<i64>,
     pub error: Option<ResponseError>,
     pub bytes: usize,
-    /// A rule closed the connection in place of a reply.
-    pub unanswered: bool,
+    /// It is an EndTxn that commits.
+    pub commits: bool,
+    /// The connection was closed in place of a reply.
+    pub is_unanswered: bool,
+    /// A rule damaged the records in the reply.
+    pub is_corrupted: bool,
 }
 
-/// A line of the client's output that means something.
+/// A line of a client's output that means something.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Line {
     Record { partition: i64, offset: i64 },
@@ -64,63 +88,63 @@ pub(crate) struct Snapshot {
     pub start: i64,
     pub last_stable: i64,
     pub end: i64,
-    /// What each retained offset holds.
+    /// This says what each retained offset holds.
     pub offsets: BTreeMap<i64, Holds>,
-    pub batches: Vec<StoredBatch>,
+    /// These are the records, in order and without markers.
+    pub records: Vec<StoredRecord>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Holds {
-    /// A record that a `read_committed` consumer is given.
+    /// A `read_committed` consumer is given this record.
     Readable,
-    /// A record at or past the last stable offset.
+    /// The record is at or past the last stable offset.
     Unstable,
     Aborted,
     Marker,
 }
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct StoredBatch {
-    pub base: i64,
-    pub last: i64,
-    pub bytes: usize,
-    pub producer: Option<Producer>,
-    /// Each record's offset, and its value if that is a number.
-    pub values: Vec<(i64, Option<i64>)>,
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StoredRecord {
+    pub offset: i64,
+    pub batch_base: i64,
+    /// This is `None` unless the value is a number.
+    pub value: Option<i64>,
+    pub is_idempotent: bool,
 }
 
-/// How a client failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flaw {
-    Skipped,
-    Repeated,
-    OutOfOrder,
-    Aborted,
-    Deleted,
-    Invented,
-    WrongReset,
-    Unacknowledged,
-    Stalled,
-    HotLoop,
-    Exited,
-    Flooded,
-    NeverFired,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Failure {
-    pub flaw: Flaw,
-    pub detail: String,
+impl Event {
+    /// Returns the client, partition and offset of a record that a consumer printed.
+    pub fn delivery(&self) -> Option<(usize, i32, i64)> {
+        let Self::Printed { client, line: Line::Record { partition, offset } } = *self else { return None };
+        Some((client, partition.try_into().ok()?, offset))
+    }
 }
 
 impl Request {
     pub fn succeeded(&self) -> bool {
-        self.error.is_none() && !self.unanswered
+        self.error.is_none() && !self.is_unanswered
+    }
+
+    /// Returns the partition and offset, if this is a request to `api` that succeeded.
+    pub fn answered(&self, api: &str) -> Option<(i32, i64)> {
+        if self.api == api && self.succeeded() { self.partition.zip(self.offset) } else { None }
+    }
+
+    /// Returns the partition and offset of a fetch that was out of range.
+    pub fn out_of_range(&self) -> Option<(i32, i64)> {
+        let is_out_of_range = self.api == "Fetch" && self.error == Some(ResponseError::OffsetOutOfRange);
+        if is_out_of_range { self.partition.zip(self.offset) } else { None }
+    }
+
+    /// Says whether a member may have lost its assignment, and with it its position.
+    pub fn is_rejoin(&self) -> bool {
+        self.api == "JoinGroup" || (self.api == "ConsumerGroupHeartbeat" && !self.succeeded())
     }
 }
 
 impl Line {
-    /// `None` for anything else: libraries log to standard output too.
+    /// Returns `None` for anything else: libraries log to standard output too.
     pub fn parse(text: &str) -> Option<Self> {
         let mut words = text.split_whitespace();
         match (words.next()?, words.next(), words.next()) {
@@ -131,36 +155,5 @@ impl Line {
             }
             _ => None,
         }
-    }
-}
-
-impl Flaw {
-    /// The words with which a reason begins.
-    pub fn label(self) -> &'static str {
-        match self {
-            Self::Skipped => "skipped",
-            Self::Repeated => "repeated",
-            Self::OutOfOrder => "out of order",
-            Self::Aborted => "aborted",
-            Self::Deleted => "deleted",
-            Self::Invented => "invented",
-            Self::WrongReset => "wrong reset",
-            Self::Unacknowledged => "unacknowledged",
-            Self::Stalled => "stalled",
-            Self::HotLoop => "hot retry loop",
-            Self::Exited => "exited",
-            Self::Flooded => "flooded",
-            Self::NeverFired => "fault never fired",
-        }
-    }
-
-    pub(crate) fn because(self, detail: impl Into<String>) -> Failure {
-        Failure { flaw: self, detail: detail.into() }
-    }
-}
-
-impl std::fmt::Display for Failure {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}: {}", self.flaw.label(), self.detail)
     }
 }

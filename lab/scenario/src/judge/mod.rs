@@ -1,133 +1,118 @@
 //! The judge: a pure function of the events of one run. It has no clock and does no I/O.
+//!
+//! [`Facts`] remembers what has happened, and so what the client owes. Each [`Check`] looks for one kind of flaw, and
+//! knows nothing of the others.
 
-mod consumer;
+mod checks;
 mod event;
-mod producer;
-mod reading;
+mod facts;
+mod failure;
 #[cfg(test)]
 mod tests;
-mod traffic;
 
-use consumer::Consumer;
-pub(crate) use event::{Event, Holds, Line, Request, Snapshot, StoredBatch};
-pub use event::{Failure, Flaw};
-use producer::Producer;
-use traffic::Traffic;
+use checks::Check;
+pub(crate) use event::{Event, Holds, Line, Request, Snapshot, StoredRecord};
+use facts::Facts;
+pub use failure::{Failure, Flaw};
 
 use crate::scenario::{Role, Scenario};
 
 pub(crate) struct Judge {
-    client: Client,
-    traffic: Traffic,
-}
-
-enum Client {
-    Consumer(Consumer),
-    Producer(Producer),
-}
-
-impl Client {
-    fn what_follows(&self, partition: i32, offset: i64) -> String {
-        match self {
-            Self::Consumer(consumer) => consumer.what_follows(partition, offset),
-            Self::Producer(_) => "it was asked to produce".into(),
-        }
-    }
-
-    fn shortfall(&self) -> Option<Failure> {
-        match self {
-            Self::Consumer(consumer) => consumer.shortfall(),
-            Self::Producer(producer) => producer.shortfall(),
-        }
-    }
+    facts: Facts,
+    checks: Vec<Box<dyn Check>>,
 }
 
 impl Judge {
     pub fn new(scenario: &Scenario) -> Self {
-        let client = match scenario.role {
-            Role::Consume => Client::Consumer(Consumer::new(scenario.partitions, scenario.reset)),
-            Role::Produce => Client::Producer(Producer::new(scenario.count)),
-        };
-        Self { client, traffic: Traffic::default() }
+        Self { facts: Facts::new(scenario), checks: checks::for_role(scenario.role) }
     }
 
     /// Returns whether the event is progress, of which a run can make only so much.
-    pub fn observe(&mut self, event: Event) -> Result<bool, Failure> {
-        self.traffic.long_polls |= matches!(event, Event::Parked { .. });
-        let has_stepped = matches!(event, Event::Stepped);
-        let request = if let Event::Request(request) = event { Some(request) } else { None };
-        let delivered = match &mut self.client {
-            Client::Consumer(consumer) => consumer.observe(event)?,
-            Client::Producer(producer) => producer.observe(event)?,
-        };
-        let is_progress = delivered || has_stepped || request.is_some_and(|request| self.traffic.is_news(&request));
-        if is_progress {
-            self.traffic.progressed();
+    pub fn observe(&mut self, event: &Event) -> Result<bool, Failure> {
+        let found = self.checks.iter_mut().find_map(|check| check.observe(&self.facts, event).err());
+        if let Some(failure) = found {
+            // A client that has passed over a record and then goes in circles is blamed for the record.
+            let is_circling = matches!(failure.flaw, Flaw::Stalled | Flaw::HotLoop);
+            return Err(if is_circling { self.unexcused().unwrap_or(failure) } else { failure });
         }
-        if let Some(request) = request.filter(|_| !self.has_stopped()) {
-            let counted = self.traffic.count(request, |partition, offset| self.client.what_follows(partition, offset));
-            counted.map_err(|failure| self.pending().unwrap_or(failure))?;
+        let is_progress = self.facts.apply(event);
+        if is_progress {
+            self.checks.iter_mut().for_each(|check| check.progressed());
         }
         Ok(is_progress)
     }
 
     pub fn has_seen_requests(&self) -> bool {
-        self.traffic.has_any()
+        self.facts.has_seen_requests()
     }
 
-    /// What an application does after reporting an error under reset `none` is its own affair.
-    fn has_stopped(&self) -> bool {
-        matches!(&self.client, Client::Consumer(consumer) if consumer.has_stopped())
-    }
-
-    /// Whether the client has done all that the log so far asks of it.
+    /// Says whether the client has done all that the log so far asks of it.
     pub fn is_at_end(&self) -> bool {
-        match &self.client {
-            Client::Consumer(consumer) => consumer.is_at_end(),
-            Client::Producer(producer) => producer.is_at_end(),
-        }
+        self.facts.shortfall().is_none()
     }
 
-    /// Whether it is in a burst of retries that may yet prove to be a hot loop.
-    pub fn is_warm(&self, now_ms: i64) -> bool {
-        !self.has_stopped() && self.traffic.is_warm(now_ms)
+    pub fn has_committed(&self) -> bool {
+        self.facts.consumer.has_committed
     }
 
-    /// A flaw that later events could have explained otherwise. It stands once the run is over.
-    fn pending(&self) -> Option<Failure> {
-        match &self.client {
-            Client::Consumer(consumer) => consumer.skip(),
-            Client::Producer(producer) => producer.unexcused_disorder(),
-        }
+    /// Describes a partition whose committed offset is behind what has been delivered.
+    pub fn lagging_commit(&self) -> Option<Failure> {
+        self.facts.consumer.lagging_commit()
     }
 
-    /// The verdict once every step has been played.
+    /// Says whether something is under way that may yet prove to be a flaw.
+    pub fn is_undecided(&self, now_ms: i64) -> bool {
+        self.checks.iter().any(|check| check.is_undecided(&self.facts, now_ms))
+    }
+
+    fn unexcused(&self) -> Option<Failure> {
+        self.checks.iter().find_map(|check| check.unexcused(&self.facts))
+    }
+
+    /// Gives the verdict once every step has been played.
     pub fn finished(&self) -> Result<(), Failure> {
-        let untested = if let Client::Consumer(consumer) = &self.client { consumer.untested() } else { None };
-        self.pending().or(untested).map_or(Ok(()), Err)
+        match self.unexcused().or_else(|| self.facts.consumer.ignored_commit()) {
+            Some(failure) => Err(failure),
+            None => Ok(()),
+        }
     }
 
-    /// The verdict on a client that has made no progress for too long. `None` if it owes nothing.
+    /// Gives the verdict on a client that has made no progress for too long, or `None` if it owes nothing.
     pub fn fell_silent(&self) -> Option<Failure> {
+        if let Some(failure) = self.unexcused() {
+            return Some(failure);
+        }
         if !self.has_seen_requests() {
             return Some(Flaw::Stalled.because("it sent the broker no request"));
         }
-        let rut = self.traffic.rut(|partition, offset| self.client.what_follows(partition, offset));
-        self.pending().or_else(|| self.client.shortfall().map(|shortfall| rut.unwrap_or(shortfall)))
+        let shortfall = self.facts.shortfall()?;
+        let cause = self.checks.iter().find_map(|check| check.explain_stall(&self.facts));
+        Some(cause.map_or(shortfall, |cause| Flaw::Stalled.because(cause)))
     }
 
-    /// The verdict on a client that has ended by itself; `how` is "with status 1" or the like.
-    pub fn exited(&self, cleanly: bool, how: &str) -> Result<(), Failure> {
-        let is_producer = matches!(self.client, Client::Producer(_));
-        let failure = match self.client.shortfall() {
-            _ if self.has_stopped() => return Ok(()),
-            None if is_producer && cleanly => return Ok(()),
+    /// Gives the verdict on a client that has ended by itself; `how` is "with status 1" or the like.
+    pub fn exited(&mut self, cleanly: bool, how: &str) -> Result<(), Failure> {
+        self.facts.consumer.exited();
+        let is_producer = self.facts.role != Role::Consume;
+        let failure = match self.facts.shortfall() {
+            _ if self.facts.consumer.has_stopped => return Ok(()),
+            _ if is_producer && cleanly && self.facts.producer.has_printed_all() => return Ok(()),
             _ if !self.has_seen_requests() => Flaw::Exited.because(format!("{how}, before any request")),
             Some(skip) if skip.flaw == Flaw::Skipped => skip,
             Some(shortfall) => Flaw::Exited.because(format!("{how}; {}", shortfall.detail)),
             None if is_producer => Flaw::Exited.because(format!("{how}, after its last value")),
             None => Flaw::Exited.because(format!("{how}; a consumer runs until it is terminated")),
         };
-        Err(self.pending().unwrap_or(failure))
+        Err(self.unexcused().unwrap_or(failure))
+    }
+
+    /// Adds the likely cause to the failure of a client that the broker has hung up on.
+    pub fn with_refused_version(&self, mut failure: Failure) -> Failure {
+        let got_nowhere = matches!(failure.flaw, Flaw::Stalled | Flaw::HotLoop | Flaw::Exited | Flaw::NeverFired);
+        if got_nowhere && let Some((api, version)) = &self.facts.refused_version {
+            failure.detail +=
+                &format!("; the broker hung up on {api} v{version}, which it does not serve (see --kafka-version)");
+        }
+        failure
     }
 }

@@ -12,21 +12,23 @@ use tokio::net::unix::pipe::Receiver;
 use tokio::process::{Child, Command};
 
 use crate::judge::{Failure, Flaw};
-use crate::scenario::{GROUP, Scenario, TOPIC};
+use crate::scenario::{GROUP, Role, Scenario, TOPIC};
 
-/// What a client may write in one scenario, to each of its two streams.
+const TRANSACTIONAL_ID: &str = "lab";
+const TRANSACTION_SIZE: &str = "5";
+/// A client may write this much in one scenario, to each of its two streams.
 const MAX_OUTPUT_BYTES: usize = 64 << 20;
 /// The rest of a longer line is dropped.
 const MAX_LINE_BYTES: usize = 300;
-/// The lines of stderr, and of stdout that mean nothing, that are kept for the report.
+/// The report shows this many lines of stderr, and of stdout that mean nothing.
 const KEPT_LINES: usize = 6;
-/// A pipe's capacity, so one read empties it.
+/// This is a pipe's capacity, so one read empties it.
 const READ_BYTES: usize = 64 << 10;
-/// Between SIGTERM and SIGKILL. A wrapper such as `docker run` needs it to stop what it began.
+/// SIGKILL follows SIGTERM after this long. A wrapper such as `docker run` needs it to stop what it began.
 const GRACE: Duration = Duration::from_millis(500);
 
 struct Stream {
-    /// `None` once it has ended.
+    /// This is `None` once it has ended.
     pipe: Option<Receiver>,
     line: Vec<u8>,
     total_bytes: usize,
@@ -38,7 +40,7 @@ pub(super) struct Client {
     group: Pid,
     stdout: Stream,
     stderr: Stream,
-    last_words: VecDeque<String>,
+    output: VecDeque<String>,
 }
 
 impl Stream {
@@ -47,7 +49,7 @@ impl Stream {
         Ok(Self { pipe, line: Vec::new(), total_bytes: 0 })
     }
 
-    /// The lines written so far. It asks the kernel, as the runtime's idea of readiness may be behind.
+    /// Returns the lines written so far. It asks the kernel, as the runtime's idea of readiness may be behind.
     fn lines(&mut self, is_last_call: bool) -> Vec<String> {
         let Some(pipe) = &self.pipe else { return Vec::new() };
         let (mut buffer, mut lines) = (vec![0; READ_BYTES], Vec::new());
@@ -80,10 +82,15 @@ impl Stream {
 impl Client {
     pub fn spawn(command: &[OsString], scenario: &Scenario, bootstrap: &str) -> io::Result<Self> {
         let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-        let mut child = Command::new(program)
+        let mut command = Command::new(program);
+        // A transactional producer is a producer with an id, so a program that knows only two roles is not surprised.
+        command.env("LAB_ROLE", if scenario.role == Role::Consume { "consume" } else { "produce" });
+        if scenario.role == Role::Transact {
+            command.env("LAB_TRANSACTIONAL_ID", TRANSACTIONAL_ID).env("LAB_TRANSACTION_SIZE", TRANSACTION_SIZE);
+        }
+        let mut child = command
             .args(arguments)
             .env("KAFKA_BOOTSTRAP_SERVERS", bootstrap)
-            .env("LAB_ROLE", scenario.role.name())
             .env("LAB_TOPIC", TOPIC)
             .env("LAB_GROUP", GROUP)
             .env("LAB_RESET", scenario.reset.name())
@@ -98,11 +105,11 @@ impl Client {
         let group = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
         let stdout = Stream::new(child.stdout.take().map(|pipe| pipe.into_owned_fd()))?;
         let stderr = Stream::new(child.stderr.take().map(|pipe| pipe.into_owned_fd()))?;
-        Ok(Self { child, group, stdout, stderr, last_words: VecDeque::new() })
+        Ok(Self { child, group, stdout, stderr, output: VecDeque::new() })
     }
 
     /// Waits for output or an exit.
-    pub async fn stirred(&mut self) {
+    pub async fn output_or_exit(&mut self) {
         let is_running = self.child.id().is_some();
         tokio::select! {
             () = self.stdout.readable() => {}
@@ -115,7 +122,7 @@ impl Client {
         self.child.try_wait().ok().flatten()
     }
 
-    /// The new lines of stdout that `parse` understands.
+    /// Returns the new lines of stdout that `parse` understands.
     pub fn read<T>(&mut self, has_exited: bool, parse: impl Fn(&str) -> Option<T>) -> Result<Vec<T>, Failure> {
         let (mut understood, mut others) = (Vec::new(), Vec::new());
         for line in self.stdout.lines(has_exited) {
@@ -125,8 +132,8 @@ impl Client {
             }
         }
         others.extend(self.stderr.lines(has_exited));
-        self.last_words.extend(others.into_iter().filter(|line| !line.trim().is_empty()));
-        self.last_words.drain(..self.last_words.len().saturating_sub(KEPT_LINES));
+        self.output.extend(others.into_iter().filter(|line| !line.trim().is_empty()));
+        self.output.drain(..self.output.len().saturating_sub(KEPT_LINES));
         if self.stdout.total_bytes.max(self.stderr.total_bytes) > MAX_OUTPUT_BYTES {
             return Err(Flaw::Flooded.because(format!("it wrote more than {} MiB", MAX_OUTPUT_BYTES >> 20)));
         }
@@ -137,7 +144,7 @@ impl Client {
     pub async fn terminate(mut self) -> Vec<String> {
         let _ = kill_process_group(self.group, Signal::TERM);
         let _ = tokio::time::timeout(GRACE, self.child.wait()).await;
-        self.last_words.drain(..).map(|line| line.trim_end().into()).collect()
+        self.output.drain(..).map(|line| line.trim_end().into()).collect()
     }
 }
 

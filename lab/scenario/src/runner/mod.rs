@@ -1,45 +1,42 @@
 //! Running scenarios side by side, each with a broker and a client of its own.
 
 mod client;
+mod faults;
 mod patience;
 mod play;
 mod snapshot;
+mod stage;
 mod timeline;
 
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::join_all;
 use futures_util::{Stream, StreamExt};
-use lowmark_lab::Lab;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use play::Play;
+use client::Client;
+pub(crate) use play::{Play, Stop};
+pub(crate) use stage::create_topic;
+pub use stage::{BrokerSetup, Stage};
 
 use crate::report::Report;
 use crate::scenario::Scenario;
 
-/// A fresh broker that has the scenario's topic.
-pub struct Stage {
-    pub lab: Lab,
-    pub bootstrap: String,
-    /// Dropped when the scenario ends, to stop the broker.
-    pub broker: Box<dyn Send + Sync>,
-}
-
 pub struct Options {
-    /// The client program and its arguments.
+    /// This is the client program, with its arguments.
     pub command: Vec<OsString>,
-    /// How long a client may make no progress, on a machine that is not busy.
+    /// A client may make no progress for this long, on a machine that is not busy.
     pub patience: Duration,
-    /// Scenarios that run at once.
+    /// This many scenarios run at once.
     pub jobs: usize,
     pub launch: Box<Launch>,
 }
 
-/// Starts a fresh broker for a scenario.
-type Launch = dyn Fn(&Scenario) -> Result<Stage, String> + Send + Sync;
+/// Starts a fresh broker.
+type Launch = dyn Fn(&BrokerSetup) -> Result<Stage, String> + Send + Sync;
 
 /// A scenario could not be played, through no fault of the client's behaviour.
 #[derive(Debug, thiserror::Error)]
@@ -68,18 +65,23 @@ impl Runner {
     async fn run(&self, scenario: &Scenario) -> Result<Report, RunError> {
         let _running = self.running.acquire().await.expect("the semaphore is never closed");
         let turn = self.starting.acquire().await.expect("the semaphore is never closed");
-        let (began, stage) = (Instant::now(), (self.options.launch)(scenario).map_err(RunError::Launch)?);
-        let mut play = Play::new(self, scenario, &stage, turn);
+        let began = Instant::now();
+        let stage = Stage::set_up(&self.options.launch, scenario).await?;
+        let mut play = Play::new(&self.options, scenario, &stage, turn);
         let verdict = play.run().await;
-        let (duration, timeline, client) = (began.elapsed(), play.timeline.lines(), play.client.take());
-        drop(play);
-        let last_words = match client {
-            Some(client) => client.terminate().await,
-            None => Vec::new(),
-        };
+        let duration = began.elapsed();
+        let (timeline, clients) = play.finish();
+        let client_output = join_all(clients.into_iter().map(Client::terminate)).await.concat();
         let _ = tokio::task::spawn_blocking(move || drop(stage)).await;
-        let (name, seed) = (scenario.name.clone(), scenario.seed);
-        Ok(Report { scenario: name, seed, verdict: verdict?, duration, timeline, last_words, repeat: String::new() })
+        Ok(Report {
+            scenario: scenario.name.clone(),
+            seed: scenario.seed,
+            verdict: verdict?,
+            duration,
+            timeline,
+            client_output,
+            repeat: String::new(),
+        })
     }
 
     /// Runs `scenarios` side by side, and yields their reports in the order given. Dropping the stream ends the runs

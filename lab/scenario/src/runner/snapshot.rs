@@ -5,20 +5,20 @@ use std::ops::ControlFlow;
 use lowmark_cluster::{Bounds, Cluster, Isolation, Partition};
 use lowmark_records::{KafkaOffset, batches, visit_fetched};
 
-use crate::judge::{Holds, Snapshot, StoredBatch};
+use crate::judge::{Holds, Snapshot, StoredRecord};
 
 const READ_BYTES: usize = 16 << 20;
 
 pub(super) type ReadError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Changes whenever the log does. The size gives away the cleaner, which may run at any time and moves no bound.
+/// This changes whenever the log does. The size gives away the cleaner, which may run at any time and moves no bound.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Outline {
+pub(super) struct Extent {
     pub bounds: Bounds,
     size_bytes: u64,
 }
 
-impl Outline {
+impl Extent {
     pub fn of(partition: &Partition) -> Self {
         Self { bounds: partition.bounds(), size_bytes: partition.size_bytes() }
     }
@@ -26,7 +26,7 @@ impl Outline {
 
 pub(super) async fn take(cluster: &Cluster, partition: &Partition) -> Result<Snapshot, ReadError> {
     loop {
-        let before @ Outline { bounds, .. } = Outline::of(partition);
+        let before @ Extent { bounds, .. } = Extent::of(partition);
         let mut log = Snapshot {
             start: bounds.start.0,
             last_stable: bounds.last_stable.0,
@@ -39,7 +39,7 @@ pub(super) async fn take(cluster: &Cluster, partition: &Partition) -> Result<Sna
         };
         let outcome = read.await;
         // A rule or the cleaner may have cut the log meanwhile. A producer's appends do no harm: they only lengthen it.
-        let after = Outline::of(partition);
+        let after = Extent::of(partition);
         if after == before || (after.bounds.start == bounds.start && after.bounds.end > bounds.end) {
             return outcome.map(|()| log);
         }
@@ -56,25 +56,29 @@ async fn read_all(cluster: &Cluster, partition: &Partition, log: &mut Snapshot) 
         }
         for batch in batches(&bytes) {
             let batch = batch?;
-            let (header, mut values) = (batch.header, Vec::new());
+            let header = batch.header;
             batch.for_each_record(|record| {
                 let offset = record.offset.0;
-                let holds = match header.is_control() {
-                    true => Holds::Marker,
-                    false if offset < log.last_stable => Holds::Aborted,
-                    false => Holds::Unstable,
+                let holds = if header.is_control() {
+                    Holds::Marker
+                } else if offset < log.last_stable {
+                    Holds::Aborted
+                } else {
+                    Holds::Unstable
                 };
                 if offset >= log.start {
                     log.offsets.insert(offset, holds);
                 }
                 if holds != Holds::Marker {
-                    values
-                        .push((offset, record.value.and_then(|value| str::from_utf8(value).ok()?.trim().parse().ok())));
+                    log.records.push(StoredRecord {
+                        offset,
+                        batch_base: header.base_offset.0,
+                        value: record.value.and_then(|value| str::from_utf8(value).ok()?.trim().parse().ok()),
+                        is_idempotent: header.producer().is_some(),
+                    });
                 }
             })?;
-            let (base, last, producer) = (header.base_offset.0, header.last_offset().0, header.producer());
-            log.batches.push(StoredBatch { base, last, bytes: header.size_bytes, producer, values });
-            next = last + 1;
+            next = header.last_offset().0 + 1;
         }
     }
     Ok(())

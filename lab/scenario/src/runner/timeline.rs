@@ -12,29 +12,35 @@ const KEPT_NOTES: usize = 16;
 /// A note that repeats one of this many latest is counted there, which folds a loop of several requests.
 const FOLDED_NOTES: usize = 4;
 /// Other requests are noted only when they fail.
-const TELLING_APIS: [&str; 5] = ["Fetch", "ListOffsets", "OffsetForLeaderEpoch", "Produce", "SyncGroup"];
+const TELLING_APIS: [&str; 8] =
+    ["EndTxn", "Fetch", "ListOffsets", "OffsetCommit", "OffsetFetch", "OffsetForLeaderEpoch", "Produce", "SyncGroup"];
 
 struct Note {
     seconds: f64,
     text: String,
     times: u64,
-    /// For a run of printed numbers: the first and the last.
+    /// A run of printed numbers has its first and its last here.
     run: Option<(i64, i64)>,
 }
 
 pub(super) struct Timeline {
     began: Instant,
     notes: VecDeque<Note>,
-    /// How many of the latest notes came after the last step or output.
+    /// This many of the latest notes came after the last step or output.
     foldable: usize,
 }
 
 fn describe(request: &Request) -> Option<String> {
-    let Request { api, partition, offset, error, bytes, unanswered, .. } = *request;
+    let Request { api, partition, offset, error, bytes, is_unanswered, .. } = *request;
     let place = partition.map(|partition| format!(" {TOPIC}/{partition}")).unwrap_or_default();
-    let asked = offset.filter(|_| api == "Fetch").map(|offset| format!(" at {offset}")).unwrap_or_default();
+    let asked = match (api, offset) {
+        ("Fetch", Some(offset)) => format!(" at {offset}"),
+        ("EndTxn", _) if request.commits => " commit".into(),
+        ("EndTxn", _) => " abort".into(),
+        _ => String::new(),
+    };
     let answer = match (error, offset) {
-        _ if unanswered => "connection closed".into(),
+        _ if is_unanswered => "connection closed".into(),
         (Some(error), _) => error_name(error).to_string(),
         _ if !TELLING_APIS.contains(&api) => return None,
         _ if api == "Fetch" => format!("{bytes} bytes"),
@@ -85,11 +91,21 @@ impl Timeline {
 
     pub fn event(&mut self, event: &Event) {
         match *event {
-            Event::Request(ref request) => describe(request).into_iter().for_each(|text| self.repeatable(text)),
-            Event::Printed(Line::OutOfRange) => self.repeatable("printed ERROR offset_out_of_range".into()),
-            Event::Printed(Line::Acknowledged(value)) => self.printed("printed value".into(), value),
-            Event::Printed(Line::Record { partition, offset }) => {
-                self.printed(format!("printed {TOPIC}/{partition} offset"), offset);
+            Event::Request(ref request) => {
+                if let Some(text) = describe(request) {
+                    self.repeatable(text);
+                }
+            }
+            Event::RefusedVersion { api, version } => self.repeatable(format!("{api} v{version} -> connection closed")),
+            Event::Printed { client, line } => {
+                let printed = if client == 0 { "printed".into() } else { format!("member {} printed", client + 1) };
+                match line {
+                    Line::OutOfRange => self.repeatable(format!("{printed} ERROR offset_out_of_range")),
+                    Line::Acknowledged(value) => self.printed(format!("{printed} value"), value),
+                    Line::Record { partition, offset } => {
+                        self.printed(format!("{printed} {TOPIC}/{partition} offset"), offset)
+                    }
+                }
             }
             _ => {}
         }

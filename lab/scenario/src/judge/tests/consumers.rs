@@ -64,7 +64,9 @@ fn what_a_committed_reader_cannot_see_must_not_be_delivered() {
 fn output_with_no_fetch_behind_it_is_invented() {
     earliest(0..3).print([0]).fails(Flaw::Invented, "had not fetched");
     earliest(0..3).read(0..3).print([3]).fails(Flaw::Invented, "no record there");
-    earliest(0..3).tell(Event::Printed(Line::Record { partition: 9, offset: 0 })).fails(Flaw::Invented, "orders/9");
+    earliest(0..3)
+        .tell(Event::Printed { client: 0, line: Line::Record { partition: 9, offset: 0 } })
+        .fails(Flaw::Invented, "orders/9");
 }
 
 #[test]
@@ -77,7 +79,10 @@ fn a_commit_in_range_is_where_delivery_begins() {
 
 #[test]
 fn ignoring_the_commit_means_that_the_fault_never_fired() {
-    let run = Run::new("").log(plain_log(5..7)).tell(Event::Committed { partition: 0, offset: 2 }).tell(Event::Started);
+    let run = Run::new("")
+        .log(plain_log(5..7))
+        .tell(Event::Committed { partition: 0, offset: 2 })
+        .tell(Event::Started { client: 0 });
     run.read(5..7).wait_at(7).fails(Flaw::NeverFired, "committed offsets");
 }
 
@@ -91,8 +96,9 @@ fn latest_resumes_at_the_end_with_or_without_a_failed_fetch() {
 
 #[test]
 fn none_must_report_and_then_owes_nothing() {
-    let (error, behind) = (Event::Printed(Line::OutOfRange), || Run::consumer("none", plain_log(5..10), Some(2)));
-    let reported = behind().out_of_range(2).tell(error.clone());
+    let (error, behind) =
+        (Event::Printed { client: 0, line: Line::OutOfRange }, || Run::consumer("none", plain_log(5..10), Some(2)));
+    let mut reported = behind().out_of_range(2).tell(error.clone());
     assert_eq!(reported.judge.exited(false, "with status 1"), Ok(()));
     (0..5000).fold(reported, |run, _| run.out_of_range(2)).passes();
     behind().out_of_range(2).fails(Flaw::Stalled, "never reported");
@@ -102,8 +108,11 @@ fn none_must_report_and_then_owes_nothing() {
 
 #[test]
 fn reporting_out_of_range_under_earliest_excuses_nothing() {
-    let run =
-        || Run::consumer("earliest", plain_log(5..7), Some(2)).out_of_range(2).tell(Event::Printed(Line::OutOfRange));
+    let run = || {
+        Run::consumer("earliest", plain_log(5..7), Some(2))
+            .out_of_range(2)
+            .tell(Event::Printed { client: 0, line: Line::OutOfRange })
+    };
     run().read(5..7).wait_at(7).passes();
     assert_eq!(run().judge.exited(true, "with status 0").unwrap_err().flaw, Flaw::Exited);
 }
@@ -125,4 +134,14 @@ fn after_an_unclean_election_only_a_client_that_was_told_must_go_back() {
 fn lost_records_may_still_be_on_their_way_to_the_output() {
     let cut = earliest(0..4).fetch(0..4).tell(Event::Lost { partition: 0, from: 2 }).log(plain_log(0..2));
     cut.print(0..4).wait_at(2).log(plain_log(0..3)).read(2..3).wait_at(3).passes();
+}
+
+#[test]
+fn a_consumer_may_give_up_only_after_a_corrupt_reply() {
+    let exit_after = |is_corrupted| {
+        let fetch = Request { api: "Fetch", offset: Some(0), next_offset: Some(3), is_corrupted, ..Request::default() };
+        earliest(0..3).request(fetch).judge.exited(false, "crashed")
+    };
+    assert_eq!(exit_after(true), Ok(()));
+    assert_eq!(exit_after(false).unwrap_err().flaw, Flaw::Exited);
 }

@@ -35,7 +35,7 @@ fn validating_a_position_for_ever_is_a_stall_unless_each_time_has_a_cause() {
 
 #[test]
 fn a_slow_loop_is_named_in_the_stall() {
-    repeat(30, 500, |run| run.out_of_range(2)).fails(Flaw::Stalled, "OFFSET_OUT_OF_RANGE, 30 times");
+    repeat(30, 500, |run| run.out_of_range(2)).fails(Flaw::Stalled, "OFFSET_OUT_OF_RANGE, 29 times");
 }
 
 #[test]

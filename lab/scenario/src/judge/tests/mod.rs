@@ -1,6 +1,7 @@
 //! Runs told as events, with no broker and no client.
 
 mod consumers;
+mod groups;
 mod loops;
 mod producers;
 
@@ -8,7 +9,7 @@ use std::ops::Range;
 
 use kafka_protocol::ResponseError;
 
-use super::{Event, Failure, Flaw, Holds, Judge, Line, Request, Snapshot, StoredBatch};
+use super::{Event, Failure, Flaw, Holds, Judge, Line, Request, Snapshot, StoredRecord};
 use crate::Scenario;
 
 /// Every record is a batch of its own, of this size.
@@ -19,35 +20,40 @@ struct Run {
     judge: Judge,
     failure: Option<Failure>,
     now_ms: i64,
+    calls: u64,
 }
 
 fn plain_log(offsets: Range<i64>) -> Snapshot {
-    let batch = |offset| StoredBatch { base: offset, last: offset, bytes: BATCH_BYTES, ..StoredBatch::default() };
     Snapshot {
         start: offsets.start,
         last_stable: offsets.end,
         end: offsets.end,
-        offsets: offsets.clone().map(|offset| (offset, Holds::Readable)).collect(),
-        batches: offsets.map(batch).collect(),
+        offsets: offsets.map(|offset| (offset, Holds::Readable)).collect(),
+        records: Vec::new(),
     }
 }
 
 impl Run {
     fn new(header: &str) -> Self {
         let text = format!("{header}\nsteps = [{{ do = 'commit', offset = 0 }}, {{ do = 'start' }}]");
-        Self { judge: Judge::new(&Scenario::parse("test", text.as_bytes()).unwrap()), failure: None, now_ms: 0 }
+        Self {
+            judge: Judge::new(&Scenario::parse("test", text.as_bytes()).unwrap()),
+            failure: None,
+            now_ms: 0,
+            calls: 0,
+        }
     }
 
     /// A consumer that has started, and has asked for its group's offsets.
     fn consumer(reset: &str, log: Snapshot, committed: Option<i64>) -> Self {
         let run = Self::new(&format!("reset = '{reset}'")).log(log);
         let run = committed.into_iter().fold(run, |run, offset| run.tell(Event::Committed { partition: 0, offset }));
-        run.tell(Event::Started).ask("OffsetFetch", None, None)
+        run.tell(Event::Started { client: 0 }).ask("OffsetFetch", None, None)
     }
 
     fn tell(mut self, event: Event) -> Self {
         if self.failure.is_none() {
-            self.failure = self.judge.observe(event).err();
+            self.failure = self.judge.observe(&event).err();
         }
         self
     }
@@ -56,9 +62,10 @@ impl Run {
         self.tell(Event::Log { partition: 0, log })
     }
 
-    fn request(self, request: Request) -> Self {
-        let time_ms = self.now_ms;
-        self.tell(Event::Request(Request { time_ms, partition: Some(0), ..request }))
+    fn request(mut self, request: Request) -> Self {
+        self.calls += 1;
+        let (call, time_ms) = (self.calls, self.now_ms);
+        self.tell(Event::Request(Request { call, time_ms, partition: Some(0), ..request }))
     }
 
     fn ask(self, api: &'static str, offset: Option<i64>, error: Option<ResponseError>) -> Self {
@@ -66,8 +73,9 @@ impl Run {
     }
 
     fn fetch(self, offsets: Range<i64>) -> Self {
-        let (offset, bytes) = (Some(offsets.start), offsets.count() * BATCH_BYTES);
-        self.request(Request { api: "Fetch", offset, bytes, ..Request::default() })
+        let (offset, next_offset) = (Some(offsets.start), Some(offsets.end));
+        let bytes = offsets.count() * BATCH_BYTES;
+        self.request(Request { api: "Fetch", offset, next_offset, bytes, ..Request::default() })
     }
 
     fn out_of_range(self, offset: i64) -> Self {
@@ -75,7 +83,12 @@ impl Run {
     }
 
     fn print(self, offsets: impl IntoIterator<Item = i64>) -> Self {
-        offsets.into_iter().fold(self, |run, offset| run.tell(Event::Printed(Line::Record { partition: 0, offset })))
+        self.member_prints(0, offsets)
+    }
+
+    fn member_prints(self, client: usize, offsets: impl IntoIterator<Item = i64>) -> Self {
+        let line = |offset| Line::Record { partition: 0, offset };
+        offsets.into_iter().fold(self, |run, offset| run.tell(Event::Printed { client, line: line(offset) }))
     }
 
     fn read(self, offsets: Range<i64>) -> Self {
