@@ -1,6 +1,7 @@
 //! Finding, creating, changing and deleting topics. Each change is on disk before anyone can see it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use lowmark_storage::{Disk, Log};
@@ -319,21 +320,25 @@ impl Cluster {
         .await
     }
 
-    /// Takes topics that are deleted on disk out of service, and frees their space.
-    pub(crate) fn drop_deleted(&self, file: &mut ClusterFile, topics: &[Arc<Topic>]) {
-        for topic in topics {
+    /// Takes topics that are deleted on disk out of service, and returns the folders that are now to be removed.
+    pub(crate) fn drop_deleted(&self, file: &mut ClusterFile, topics: Vec<Arc<Topic>>) -> Vec<PathBuf> {
+        for topic in &topics {
             topic.partitions.iter().for_each(Partition::retire);
             self.0.catalog.write().remove(&topic.name);
             self.0.topic_changes.send_replace(());
         }
-        let (store, services) = (&self.0.store, &self.0.services);
-        let folders = topics.iter().map(|topic| store.topic_folder(&topic.name, topic.id)).collect();
-        let set_aside = self.set_aside(file, folders);
+        let folders = topics.iter().map(|topic| self.0.store.topic_folder(&topic.name, topic.id)).collect();
+        self.set_aside(file, folders)
+    }
+
+    /// A large topic takes long to remove, and no other change has to wait for that.
+    fn remove_soon(&self, folders: Vec<PathBuf>) {
+        let services = &self.0.services;
         if services.disk.is_in_memory() {
-            store.remove(&set_aside);
+            self.0.store.remove(&folders);
         } else {
             let cluster = self.clone();
-            services.tasks.spawn_blocking_on(move || cluster.0.store.remove(&set_aside), &services.runtime);
+            services.tasks.spawn_blocking_on(move || cluster.0.store.remove(&folders), &services.runtime);
         }
     }
 
@@ -342,7 +347,7 @@ impl Cluster {
         self.amend(move |cluster, file| {
             let topic = cluster.topic_by_id(id).ok_or(PartitionError::Unknown)?;
             cluster.0.store.delete_topic(&cluster.0.store.topic_folder(&topic.name, id))?;
-            cluster.drop_deleted(file, &[topic]);
+            cluster.remove_soon(cluster.drop_deleted(file, vec![topic]));
             Ok(())
         })
         .await

@@ -350,7 +350,8 @@ impl Cluster {
                     ..fresh_cluster_file()
                 };
             })?;
-            cluster.drop_deleted(file, &topics);
+            // On a full disk the starting topics need this space.
+            cluster.0.store.remove(&cluster.drop_deleted(file, topics));
             *cluster.0.sections.write() = Sections::default();
             let settings = cluster.config().settings().clone();
             let config = BrokerConfig::resolve(settings, file.configs.clone(), cluster.0.environment)?;
