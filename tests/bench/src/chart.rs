@@ -6,15 +6,15 @@ use crate::contender::LOWMARK;
 use crate::report::{Report, figure};
 
 const PANELS: [&str; 6] = [
-    "exec to first",
-    "idle memory",
+    "one test",
+    "memory of each",
     "large produce, CPU",
     "large fetch, CPU",
-    "one record at a time, CPU",
+    "exec to first",
     "one record at a time, p99",
 ];
 const PANEL_WIDTH: usize = 430;
-const LABEL_WIDTH: usize = 115;
+const LABEL_WIDTH: usize = 130;
 const BAR_WIDTH: f64 = 240.0;
 const LINE_HEIGHT: usize = 21;
 /// A bar this many times the shortest is cut off, or it would flatten all the others.
@@ -32,7 +32,7 @@ fn panel(measure: &str, bars: &[(&str, f64)]) -> String {
     for (line, &(name, value)) in (1..).zip(bars) {
         let (y, width) = (line * LINE_HEIGHT, (value / scale).min(1.0) * BAR_WIDTH);
         let (colour, cut) =
-            (if name == LOWMARK { "#0b7a6b" } else { "#aab2bd" }, if value > scale { "» " } else { "" });
+            (if name.starts_with(LOWMARK) { "#0b7a6b" } else { "#aab2bd" }, if value > scale { "» " } else { "" });
         let _ = write!(
             out,
             r#"<text y="{y}">{}</text><rect x="{LABEL_WIDTH}" y="{}" width="{width:.1}" height="14" fill="{colour}"/><text x="{:.1}" y="{y}">{cut}{}</text>"#,

@@ -1,7 +1,8 @@
 //! A broker under measurement: how it starts, and what its process costs.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -45,6 +46,15 @@ pub fn keep_trying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
+/// Calls a route of lowmark's admin API that needs no body.
+pub fn post(admin: SocketAddr, path: &str) -> Result<()> {
+    let (mut socket, mut reply) = (TcpStream::connect(admin)?, String::new());
+    socket.write_all(format!("POST {path} HTTP/1.1\r\nHost: {admin}\r\nConnection: close\r\n\r\n").as_bytes())?;
+    socket.read_to_string(&mut reply)?;
+    ensure!(reply.starts_with("HTTP/1.1 20"), "{path} was refused: {reply}");
+    Ok(())
+}
+
 impl Contender {
     /// `NAME=COMMAND`.
     pub fn parse(text: &str) -> Result<Self> {
@@ -55,7 +65,13 @@ impl Contender {
 
     /// Like the peers, it writes its data to a folder and does not sync it.
     pub fn lowmark(binary: &Path) -> Self {
-        let flags = "serve --json --free-ports --kafka 127.0.0.1:{port} --data-dir {dir} --set fsync=never";
+        let mut lowmark = Self::throwaway_lowmark(binary).with_setting("fsync=never");
+        lowmark.command.extend(["--data-dir".into(), "{dir}".into()]);
+        lowmark
+    }
+
+    pub fn throwaway_lowmark(binary: &Path) -> Self {
+        let flags = "serve --json --free-ports --kafka 127.0.0.1:{port}";
         let command =
             [binary.to_string_lossy().as_ref()].into_iter().chain(flags.split(' ')).map(String::from).collect();
         Self { name: LOWMARK.into(), command }
@@ -81,9 +97,11 @@ impl Contender {
         let folder = tempfile::Builder::new().prefix("lowmark-bench-").tempdir()?;
         let data = folder.path().join("data");
         fs::create_dir(&data)?;
-        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let [address, spare] = free_addresses()?;
         let fill = |word: &String| {
-            word.replace("{port}", &address.port().to_string()).replace("{dir}", &data.to_string_lossy())
+            word.replace("{port}", &address.port().to_string())
+                .replace("{spare_port}", &spare.port().to_string())
+                .replace("{dir}", &data.to_string_lossy())
         };
         let command: Vec<_> = self.command.iter().map(fill).collect();
         let (child, started) = spawn(&command, folder.path())?;
@@ -95,9 +113,17 @@ impl Contender {
     }
 }
 
+fn free_addresses() -> Result<[SocketAddr; 2]> {
+    let first = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    let second = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    Ok([first.local_addr()?, second.local_addr()?])
+}
+
 fn spawn(command: &[String], folder: &Path) -> Result<(Child, Instant)> {
     let output = File::create(folder.join("output"))?;
     let mut process = Command::new(&command[0]);
+    // Whatever it leaves behind when it is killed goes with the folder.
+    process.env("TMPDIR", folder);
     process.args(&command[1..]).stdin(Stdio::piped()).stdout(output.try_clone()?).stderr(output);
     let started = Instant::now();
     Ok((process.spawn().with_context(|| format!("cannot run {:?}", command[0]))?, started))
@@ -128,10 +154,16 @@ impl Running {
         })
     }
 
-    /// Stops it with SIGTERM and starts it again on the same folder and port.
-    pub fn restart(&mut self) -> Result<()> {
+    /// Stops it with SIGTERM, and waits until it has ended.
+    pub fn stop(&mut self) -> Result<()> {
         kill_process(Pid::from_child(&self.child), Signal::TERM)?;
         ensure!(self.child.wait()?.success(), "{} did not stop cleanly: {}", self.name, self.output());
+        Ok(())
+    }
+
+    /// Stops it and starts it again on the same folder and port.
+    pub fn restart(&mut self) -> Result<()> {
+        self.stop()?;
         (self.child, self.started) = spawn(&self.command, self.folder.path())?;
         Ok(())
     }
@@ -158,20 +190,25 @@ impl Running {
     }
 
     pub fn resident_mib(&self) -> Result<f64> {
-        Ok(status_field(Path::new(&format!("/proc/{}", self.child.id())), "VmRSS:")? / 1024.0)
+        Ok(field(Path::new(&format!("/proc/{}/status", self.child.id())), "VmRSS:")? / 1024.0)
+    }
+
+    /// Its resident memory, with each shared page divided among the processes that map it.
+    pub fn proportional_mib(&self) -> Result<f64> {
+        Ok(field(Path::new(&format!("/proc/{}/smaps_rollup", self.child.id())), "Pss:")? / 1024.0)
     }
 
     /// How often its threads have gone to sleep, and so been woken.
     pub fn wake_ups(&self) -> Result<f64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.child.id()))?.flatten();
-        Ok(threads.filter_map(|thread| status_field(&thread.path(), "voluntary_ctxt_switches:").ok()).sum())
+        Ok(threads.filter_map(|thread| field(&thread.path().join("status"), "voluntary_ctxt_switches:").ok()).sum())
     }
 }
 
-fn status_field(process: &Path, label: &str) -> Result<f64> {
-    let status = fs::read_to_string(process.join("status"))?;
+fn field(file: &Path, label: &str) -> Result<f64> {
+    let status = fs::read_to_string(file)?;
     let value = status.lines().find_map(|line| line.strip_prefix(label)?.split_whitespace().next());
-    Ok(value.with_context(|| format!("{} has no {label}", process.display()))?.parse()?)
+    Ok(value.with_context(|| format!("{} has no {label}", file.display()))?.parse()?)
 }
 
 impl Drop for Running {

@@ -114,7 +114,7 @@ impl Link {
         self.buffer[start..start + size].get(4 + CORRELATION_ID_BYTES..).context("the reply is too short")
     }
 
-    fn call<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
+    pub fn call<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
         self.send(&frame(version, request)?)?;
         R::Response::decode(&mut self.receive()?, version)
     }

@@ -3,12 +3,14 @@
 mod bare;
 mod chart;
 mod contender;
+mod coordinators;
 mod link;
 mod report;
 mod targets;
 mod work;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
@@ -17,17 +19,24 @@ use contender::Contender;
 use report::Report;
 use work::{Bench, WORKLOADS};
 
-/// Measure lowmark and its peers side by side.
+/// With this setting librdkafka starts its mock, and ignores the address. kcat then waits for input that never comes.
+const KCAT_MOCK: &str = "kcat -P -t unused -b unused -X test.mock.num.brokers=1";
+
+/// Measure lowmark and its peers side by side, and exit 1 unless every target is met. scripts/bench sets up the peers.
 ///
-/// In a command, {port} is the port to listen on and {dir} an empty data folder. A command without {port} must print
-/// its address as 127.0.0.1:PORT. It must not fork, since CPU time and memory are read from its process.
+/// In a command, {port} is the port to listen on, {spare_port} another free one, and {dir} an empty data folder. A
+/// command without {port} must print its address as 127.0.0.1:PORT. It must not fork, since CPU time and memory are read
+/// from its process.
 #[derive(Parser)]
 struct Options {
     /// A broker that keeps its data and does not sync it; repeatable
     #[arg(long = "peer", value_name = "NAME=COMMAND")]
     peers: Vec<String>,
+    /// A broker that keeps its data in memory, to compare with a throwaway lowmark; repeatable
+    #[arg(long = "memory-peer", value_name = "NAME=COMMAND")]
+    memory_peers: Vec<String>,
     /// Starts librdkafka's mock cluster, which keeps little, and so is compared only on start, idle and single records
-    #[arg(long, value_name = "COMMAND", default_value = "kcat -M 1")]
+    #[arg(long, value_name = "COMMAND", default_value = KCAT_MOCK)]
     mock: String,
     /// The binary to measure [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
@@ -46,29 +55,34 @@ struct Options {
     bare: Vec<String>,
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     let options = Options::parse();
     if let [port, folder] = &options.bare[..] {
-        return bare::serve(port.parse()?, folder.as_ref());
+        return bare::serve(port.parse()?, folder.as_ref()).map(|()| ExitCode::SUCCESS);
     }
     let binary = options.lowmark.unwrap_or(std::env::current_exe()?.with_file_name("lowmark"));
-    ensure!(binary.is_file(), "{} is missing; run `cargo build --release` first", binary.display());
+    ensure!(binary.is_file(), "{} is missing; scripts/bench builds it", binary.display());
     let mut bench = Bench {
         lowmark: Contender::lowmark(&binary),
         peers: options.peers.iter().map(|peer| Contender::parse(peer)).collect::<Result<_>>()?,
+        throwaway: Contender::throwaway_lowmark(&binary),
+        memory_peers: options.memory_peers.iter().map(|peer| Contender::parse(peer)).collect::<Result<_>>()?,
         mock: Contender::parse(&format!("{}={}", contender::MOCK, options.mock))?,
         rounds: options.rounds,
         report: Report::default(),
     };
+    let mut measured = Vec::new();
     for (name, run) in WORKLOADS {
         if options.only.is_empty() || options.only.iter().any(|only| only == name) {
             eprintln!("measuring {name}");
             run(&mut bench)?;
+            measured.push(name);
         }
     }
-    print!("{}\n{}", targets::table(&bench.report), bench.report.tables());
+    let (table, all_met) = targets::judge(&bench.report, &measured);
+    print!("{table}\n{}", bench.report.tables());
     if let Some(path) = options.chart {
         std::fs::write(path, chart::svg(&bench.report))?;
     }
-    Ok(())
+    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -10,8 +10,8 @@ type Row = IndexMap<String, Vec<f64>>;
 #[derive(Default)]
 pub struct Report {
     rows: IndexMap<String, Row>,
-    /// Samples of a round that only warms up are dropped.
-    pub warming_up: bool,
+    /// Round 0 only warms up, and its samples are dropped.
+    pub round: u32,
 }
 
 pub fn quantile(samples: &[f64], fraction: f64) -> f64 {
@@ -33,9 +33,16 @@ fn cell(samples: &[f64]) -> String {
 
 impl Report {
     pub fn add(&mut self, measure: &str, column: &str, value: f64) {
-        if !self.warming_up {
+        if self.round > 0 {
             self.rows.entry(measure.into()).or_default().entry(column.into()).or_default().push(value);
         }
+    }
+
+    /// Returns `contenders` in this round's order. Each round begins with the next, so that none always runs first.
+    pub fn in_turn<'a, T>(&self, contenders: &'a [T]) -> Vec<&'a T> {
+        let mut order: Vec<&T> = contenders.iter().collect();
+        order.rotate_left(self.round.saturating_sub(1) as usize % contenders.len().max(1));
+        order
     }
 
     pub fn measures(&self) -> impl Iterator<Item = &str> {

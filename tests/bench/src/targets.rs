@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::contender::{BARE, MOCK};
+use crate::contender::{BARE, LOWMARK, MOCK};
 use crate::report::{Report, figure};
 
 /// What the subject's median is divided by.
@@ -10,8 +10,10 @@ use crate::report::{Report, figure};
 enum Against {
     Nothing,
     Column(&'static str),
+    /// The same column of the measure that begins so.
+    Measure(&'static str),
     LowestPeer,
-    /// Among the peers that keep their data.
+    /// The highest of the peers that keep their data.
     HighestPeer,
 }
 
@@ -21,56 +23,122 @@ enum Bound {
     AtLeast(f64),
 }
 
-use Against::{Column, HighestPeer, LowestPeer, Nothing};
+use Against::{Column, HighestPeer, LowestPeer, Measure, Nothing};
 use Bound::{AtLeast, AtMost};
 
-/// How the measures begin, what their first column is compared with, and the bound.
-const TARGETS: [(&str, Against, Bound); 17] = [
-    ("exec to first", LowestPeer, AtMost(0.5)),
-    ("idle memory", Nothing, AtMost(8.0)),
-    ("idle wake-ups", Nothing, AtMost(0.0)),
-    ("large produce, CPU", Column(BARE), AtMost(1.5)),
-    ("large fetch, CPU", Column(BARE), AtMost(1.5)),
-    ("librdkafka throughput", HighestPeer, AtLeast(1.0)),
-    ("one record at a time, CPU", Column("kfake"), AtMost(0.5)),
-    ("one record at a time, median", LowestPeer, AtMost(1.0)),
-    ("one record at a time, p99", LowestPeer, AtMost(1.0)),
-    ("fsync=always, requests", Column("1 in flight"), AtLeast(10.0)),
-    ("1 KiB records read, MiB/s", Column("Kafka fetch"), AtLeast(0.5)),
-    ("log size,", Column("0.5 GiB"), AtMost(1.5)),
-    ("wide, memory", Nothing, AtMost(200.0)),
-    ("wide, one busy partition", Column("alone"), AtLeast(1.0)),
-    ("p99 beside a cold read", Column("quiet"), AtMost(2.0)),
-    ("p99 beside a compaction", Column("quiet"), AtMost(2.0)),
-    ("p99 beside a sync", Column("quiet"), AtMost(2.0)),
+struct Target {
+    workload: &'static str,
+    /// How the measures that it applies to begin.
+    measure: &'static str,
+    subject: &'static str,
+    against: Against,
+    bound: Bound,
+}
+
+const fn target(
+    workload: &'static str,
+    measure: &'static str,
+    subject: &'static str,
+    against: Against,
+    bound: Bound,
+) -> Target {
+    Target { workload, measure, subject, against, bound }
+}
+
+const WIDE: &str = "5,000 partitions, 1,000 connections";
+const TARGETS: [Target; 18] = [
+    target("test", "one test", LOWMARK, Column("kfake in memory"), AtMost(0.6)),
+    target("many", "memory of each", LOWMARK, Column("kfake in memory"), AtMost(0.5)),
+    target("start", "exec to first", LOWMARK, LowestPeer, AtMost(0.5)),
+    target("idle", "idle wake-ups", LOWMARK, Nothing, AtMost(0.0)),
+    target("large", "large produce, CPU", LOWMARK, Column(BARE), AtMost(1.3)),
+    target("large", "large fetch, CPU", LOWMARK, Column(BARE), AtMost(1.3)),
+    target("client", "librdkafka throughput", LOWMARK, HighestPeer, AtLeast(1.0)),
+    target("single", "one record at a time, CPU", LOWMARK, Column("kfake"), AtMost(0.5)),
+    target("single", "one record at a time, median", LOWMARK, LowestPeer, AtMost(1.0)),
+    target("single", "one record at a time, p99", LOWMARK, LowestPeer, AtMost(1.0)),
+    target("commit", "fsync=always, requests", "64 in flight", Column("1 in flight"), AtLeast(10.0)),
+    target("rpc", "1 KiB records read, MiB/s", "gRPC Consume", Column("Kafka fetch"), AtLeast(0.7)),
+    target("scale", "log size,", "5 GiB", Column("0.5 GiB"), AtMost(1.5)),
+    target("wide", "wide, memory", WIDE, Nothing, AtMost(200.0)),
+    target("wide", "wide, one busy partition", WIDE, Column("alone"), AtLeast(1.0)),
+    target("noise", "p99 beside a cold read", "during", Measure("p99 beside another broker's cold read"), AtMost(1.2)),
+    target("noise", "p99 beside a compaction", "during", Column("quiet"), AtMost(2.0)),
+    target("noise", "p99 beside a sync", "during", Column("quiet"), AtMost(2.0)),
 ];
 
-fn reference<'a>(others: &[(&'a str, f64)], against: Against) -> Option<(&'a str, f64)> {
-    let peers = others.iter().copied().filter(|(name, _)| *name != BARE);
-    match against {
-        Nothing => Some(("", 1.0)),
-        Column(wanted) => others.iter().copied().find(|(name, _)| *name == wanted),
-        LowestPeer => peers.min_by(|a, b| a.1.total_cmp(&b.1)),
-        HighestPeer => peers.filter(|(name, _)| *name != MOCK).max_by(|a, b| a.1.total_cmp(&b.1)),
+impl Target {
+    /// Returns the subject's result, and the name of what it is a multiple of.
+    fn result<'a>(&self, report: &'a Report, measure: &str) -> Option<(f64, &'a str)> {
+        let column = |measure: &str, name: &str| report.medians(measure).into_iter().find(|(one, _)| *one == name);
+        let peers = report.medians(measure).into_iter().filter(|(name, _)| ![LOWMARK, BARE].contains(name));
+        let (name, divisor) = match self.against {
+            Nothing => ("", 1.0),
+            Column(name) => column(measure, name)?,
+            Measure(start) => {
+                let other = report.measures().find(|other| other.starts_with(start))?;
+                (start, column(other, self.subject)?.1)
+            }
+            LowestPeer => peers.min_by(|a, b| a.1.total_cmp(&b.1))?,
+            HighestPeer => peers.filter(|(name, _)| *name != MOCK).max_by(|a, b| a.1.total_cmp(&b.1))?,
+        };
+        Some((column(measure, self.subject)?.1 / divisor, name))
     }
 }
 
-/// Markdown. A target whose peer was not run is left out.
-pub fn table(report: &Report) -> String {
-    let mut out = String::from("| measure | result | target | |\n|---|---|---|---|\n");
-    for measure in report.measures() {
-        let Some(&(_, against, bound)) = TARGETS.iter().find(|(start, ..)| measure.starts_with(start)) else {
-            continue;
+/// Judges every target of the workloads that ran. Returns a Markdown table, and whether all were met. A target whose
+/// measure or peer is missing is not met.
+pub fn judge(report: &Report, workloads: &[&str]) -> (String, bool) {
+    let (mut table, mut all_met) = (String::from("| measure | result | target | |\n|---|---|---|---|\n"), true);
+    for target in TARGETS.iter().filter(|target| workloads.contains(&target.workload)) {
+        let mut measures: Vec<&str> = report.measures().filter(|measure| measure.starts_with(target.measure)).collect();
+        if measures.is_empty() {
+            measures.push(target.measure);
+        }
+        let times = if matches!(target.against, Nothing) { "" } else { "×" };
+        let (allowed, bound) = match target.bound {
+            AtMost(limit) => (f64::NEG_INFINITY..=limit, format!("≤ {limit}{times}")),
+            AtLeast(limit) => (limit..=f64::INFINITY, format!("≥ {limit}{times}")),
         };
-        let medians = report.medians(measure);
-        let Some((name, divisor)) = reference(&medians[1..], against) else { continue };
-        let (value, times) = (medians[0].1 / divisor, if name.is_empty() { "" } else { "× " });
-        let (met, target) = match bound {
-            AtMost(limit) => (value <= limit, format!("≤ {limit}")),
-            AtLeast(limit) => (value >= limit, format!("≥ {limit}")),
-        };
-        let verdict = if met { "met" } else { "**missed**" };
-        let _ = writeln!(out, "| {measure} | {}{times}{name} | {target}{} | {verdict} |", figure(value), times.trim());
+        for measure in measures {
+            let result = target.result(report, measure);
+            let is_met = result.is_some_and(|(value, _)| allowed.contains(&value));
+            let (shown, verdict) = match result {
+                None => ("no figure, or no peer".into(), "**not judged**"),
+                Some((value, name)) => {
+                    (format!("{}{times} {name}", figure(value)), if is_met { "met" } else { "**missed**" })
+                }
+            };
+            all_met &= is_met;
+            let _ = writeln!(table, "| {measure} | {} | {bound} | {verdict} |", shown.trim_end());
+        }
     }
-    out
+    (table, all_met)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(samples: &[(&str, f64)]) -> bool {
+        let mut report = Report::default();
+        report.round = 1;
+        for (column, value) in samples {
+            report.add("one test, ms", column, *value);
+        }
+        judge(&report, &["test"]).1
+    }
+
+    #[test]
+    fn a_target_is_met_only_by_a_figure_within_its_bound() {
+        assert!(verdict(&[("kfake in memory", 10.0), (LOWMARK, 6.0)]));
+        assert!(!verdict(&[(LOWMARK, 7.0), ("kfake in memory", 10.0)]));
+        assert!(!verdict(&[(LOWMARK, 1.0), ("another peer", 10.0)]));
+        assert!(!verdict(&[]));
+    }
+
+    #[test]
+    fn every_target_belongs_to_a_workload() {
+        assert!(TARGETS.iter().all(|target| crate::work::WORKLOADS.iter().any(|(name, _)| *name == target.workload)));
+    }
 }

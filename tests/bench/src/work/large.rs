@@ -19,7 +19,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     bench.repeat(|report, round| {
         let topic = format!("large-{round}");
         let request = Prepared::new(&topic, 0, records.clone())?;
-        for broker in &brokers {
+        for broker in report.in_turn(&brokers) {
             let (mut link, is_bare) = (broker.connect()?, broker.name == BARE);
             if !is_bare {
                 link.create_topic(&topic, 1, &[])?;

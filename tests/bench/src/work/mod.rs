@@ -2,6 +2,7 @@
 
 mod large;
 mod noise;
+mod one_test;
 mod real_client;
 mod rpc;
 mod scale;
@@ -21,7 +22,9 @@ const GIB: f64 = (1 << 30) as f64;
 
 type Workload = fn(&mut Bench) -> Result<()>;
 
-pub const WORKLOADS: [(&str, Workload); 10] = [
+pub const WORKLOADS: [(&str, Workload); 12] = [
+    ("test", one_test::run),
+    ("many", one_test::many_idle),
     ("start", start::first_produce),
     ("idle", start::idle),
     ("large", large::run),
@@ -37,6 +40,9 @@ pub const WORKLOADS: [(&str, Workload); 10] = [
 pub struct Bench {
     pub lowmark: Contender,
     pub peers: Vec<Contender>,
+    /// lowmark with its default flags.
+    pub throwaway: Contender,
+    pub memory_peers: Vec<Contender>,
     pub mock: Contender,
     pub rounds: u32,
     pub report: Report,
@@ -57,7 +63,7 @@ impl Bench {
     /// Runs `round` once to warm up, and then for the record. It is given the round's number.
     fn repeat(&mut self, mut round: impl FnMut(&mut Report, u32) -> Result<()>) -> Result<()> {
         (0..=self.rounds).try_for_each(|number| {
-            self.report.warming_up = number == 0;
+            self.report.round = number;
             round(&mut self.report, number)
         })
     }

@@ -1,15 +1,14 @@
 //! The p99 of single records on one partition, while another is read cold, compacted or synced.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
 use std::path::Path;
 use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::Bench;
 use super::large::{IN_FLIGHT, RECORDS_PER_BATCH};
+use crate::contender::post;
 use crate::link::{Link, Prepared, batch};
 use crate::report::{Report, quantile};
 
@@ -29,17 +28,6 @@ fn evict(folder: &Path) -> Result<()> {
             rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed)?;
         }
     }
-    Ok(())
-}
-
-fn compact(admin: SocketAddr, topic: &str) -> Result<()> {
-    let (mut socket, mut reply) = (TcpStream::connect(admin)?, String::new());
-    write!(
-        socket,
-        "POST /v1/topics/{topic}/partitions/0/compact HTTP/1.1\r\nHost: {admin}\r\nConnection: close\r\n\r\n"
-    )?;
-    socket.read_to_string(&mut reply)?;
-    ensure!(reply.starts_with("HTTP/1.1 20"), "the compaction was refused: {reply}");
     Ok(())
 }
 
@@ -95,7 +83,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             link.produce(&Prepared::new(&topic, 0, batch(RECORDS_PER_BATCH, 1024, Some(COMPACTED_KEYS)))?, 1, 1)?;
         }
         rustix::fs::sync();
-        bystander.endure(report, "a compaction", || compact(admin, &topic))?;
+        bystander
+            .endure(report, "a compaction", || post(admin, &format!("/v1/topics/{topic}/partitions/0/compact")))?;
         link.delete_topic(&topic)?;
 
         link.produce(&Prepared::new("synced", 0, large.clone())?, SYNCED_BATCHES, IN_FLIGHT)?;

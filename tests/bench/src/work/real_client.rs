@@ -42,7 +42,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
         let (input, total_bytes) = (lines(record_bytes, count)?, record_bytes * count);
         bench.repeat(|report, round| {
             let topic = format!("client-{record_bytes}-{partitions}-{round}");
-            for broker in &brokers {
+            for broker in report.in_turn(&brokers) {
                 let mut link = broker.connect()?;
                 link.create_topic(&topic, partitions, &[])?;
                 warm_page_cache(total_bytes * 2)?;

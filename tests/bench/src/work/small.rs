@@ -13,7 +13,7 @@ pub fn one_at_a_time(bench: &mut Bench) -> Result<()> {
     let brokers = bench.start_all(Some(&bench.mock))?;
     let request = Prepared::new("single", 0, batch(1, 100, None))?;
     bench.repeat(|report, _| {
-        for broker in &brokers {
+        for broker in report.in_turn(&brokers) {
             let (mut link, mut trips) = (broker.connect()?, Vec::new());
             link.await_topic("single")?;
             crate::contender::keep_trying(|| link.produce(&request, 1, 1))?;

@@ -14,7 +14,7 @@ const SETTLING: Duration = Duration::from_secs(3);
 const WATCHING: Duration = Duration::from_secs(2);
 
 /// Starts the broker, has it auto-create a topic, and returns once it has acknowledged one record.
-fn start_and_produce(contender: &Contender) -> Result<Running> {
+pub(super) fn start_and_produce(contender: &Contender) -> Result<Running> {
     let request = Prepared::new("first", 0, batch(1, 100, None))?;
     let running = contender.start()?;
     let mut link = running.connect()?;
@@ -26,7 +26,7 @@ fn start_and_produce(contender: &Contender) -> Result<Running> {
 pub fn first_produce(bench: &mut Bench) -> Result<()> {
     let contenders = bench.contenders(Some(&bench.mock));
     bench.repeat(|report, _| {
-        for contender in &contenders {
+        for contender in report.in_turn(&contenders) {
             for _ in 0..STARTS_PER_ROUND {
                 let running = start_and_produce(contender)?;
                 let elapsed = running.started.elapsed().as_secs_f64();
@@ -47,7 +47,6 @@ pub fn idle(bench: &mut Bench) -> Result<()> {
         let before: Vec<_> = brokers.iter().map(Running::wake_ups).collect::<Result<_>>()?;
         std::thread::sleep(WATCHING);
         for (broker, before) in brokers.iter().zip(before) {
-            report.add("idle memory, MiB resident", &broker.name, broker.resident_mib()?);
             report.add(
                 "idle wake-ups per second",
                 &broker.name,
