@@ -8,19 +8,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use kafka_protocol::messages::FetchRequest;
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
+use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use lowmark_cluster::{Access, Partition, PartitionError};
 use lowmark_net::client::{ClientError, Fetched, OffsetSpec, text};
 use lowmark_records::KafkaOffset;
 use lowmark_storage::AppendError;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::{FollowError, Follower};
+use super::{FollowError, Follower, RETRY_PAUSE};
 
 /// Kafka does not end a long poll when the log start moves, so this is also how far the start may lag.
 const MAX_WAIT: Duration = Duration::from_millis(500);
+/// The longest pause before a partition that keeps failing is tried again.
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(1);
 const MAX_REPLY_BYTES: i32 = 16 << 20;
 const MAX_PARTITION_BYTES: i32 = 4 << 20;
 /// The last version that names topics rather than their ids, which older leaders lack.
@@ -55,50 +58,94 @@ fn request(replicas: &[Replica]) -> FetchRequest {
 }
 
 impl Follower {
-    /// A partition that fails is set aside until the leaders have been looked up again.
+    /// A partition that fails is set aside for a while, and the others go on.
     pub(super) async fn fetch_from(&self, address: &str, assigned: Vec<Replica>, stop: &CancellationToken) {
-        let mut replicas = Vec::new();
-        for replica in assigned {
-            match self.reconcile(&replica.partition).await {
-                Ok(()) => replicas.push(replica),
-                Err(error) => self.give_up(&format!("{:?}", replica.partition), &error),
-            }
-        }
-        while !replicas.is_empty() {
-            let request = request(&replicas);
-            let fetch = self.leader.call_broker(address, FETCH_VERSION, MAX_WAIT, &request);
-            let Some(reply) = stop.run_until_cancelled(fetch).await else { return };
-            let reply = match reply.and_then(|reply| ClientError::check(reply.error_code, None).map(|()| reply)) {
-                Ok(reply) => reply,
-                Err(error) => return self.give_up(address, &error.into()),
-            };
-            let mut answers = HashMap::new();
-            for topic in reply.responses {
-                let name = topic.topic.to_string();
-                answers.extend(topic.partitions.into_iter().map(|data| ((name.clone(), data.partition_index), data)));
-            }
-            // Side by side, so that their syncs overlap.
-            let copies = replicas.iter().map(|Replica { partition, .. }| {
-                let answer = answers.remove(&(partition.topic().to_string(), partition.index()));
-                async move {
-                    let copied = match answer {
-                        Some(data) => self.copy(partition, data).await,
-                        None => Err(ClientError::UnknownTopic(partition.topic().to_string()).into()),
-                    };
-                    copied.inspect_err(|error| self.give_up(&format!("{partition:?}"), error)).is_ok()
+        let (mut fetching, mut set_aside) = (Vec::new(), assigned);
+        let (mut next_try, mut pause) = (Instant::now(), RETRY_PAUSE);
+        while !stop.is_cancelled() {
+            if !set_aside.is_empty() && Instant::now() >= next_try {
+                for replica in std::mem::take(&mut set_aside) {
+                    match self.reconcile(&replica.partition).await {
+                        Ok(()) => fetching.push(replica),
+                        Err(error) => {
+                            self.report(&format!("{:?}", replica.partition), &error);
+                            set_aside.push(replica);
+                        }
+                    }
                 }
-            });
-            let mut succeeded = join_all(copies).await.into_iter();
-            replicas.retain(|_| succeeded.next() == Some(true));
+                next_try = Instant::now() + pause;
+                pause = (pause * 2).min(MAX_RETRY_PAUSE);
+            }
+            if fetching.is_empty() {
+                stop.run_until_cancelled(sleep_until(next_try)).await;
+                continue;
+            }
+            match stop.run_until_cancelled(self.fetch(address, &fetching)).await {
+                Some(Ok(reply)) => set_aside.extend(self.copy_all(&mut fetching, reply).await),
+                Some(Err(error)) => {
+                    self.report(address, &error.into());
+                    set_aside.append(&mut fetching);
+                }
+                None => return,
+            }
+            if set_aside.is_empty() {
+                pause = RETRY_PAUSE;
+            }
             // A reply fills up from its first partition, so each takes a turn at the front.
-            let turn = replicas.len().min(1);
-            replicas.rotate_left(turn);
+            let turn = fetching.len().min(1);
+            fetching.rotate_left(turn);
         }
     }
 
-    fn give_up(&self, subject: &str, error: &FollowError) {
+    /// Over its quota, a fetch is answered with no topics and the time to wait.
+    async fn fetch(&self, address: &str, replicas: &[Replica]) -> Result<FetchResponse, ClientError> {
+        let request = request(replicas);
+        loop {
+            let reply = self.leader.call_broker(address, FETCH_VERSION, MAX_WAIT, &request).await?;
+            ClientError::check(reply.error_code, None)?;
+            match u64::try_from(reply.throttle_time_ms) {
+                Ok(millis @ 1..) if reply.responses.is_empty() => sleep(Duration::from_millis(millis)).await,
+                _ => return Ok(reply),
+            }
+        }
+    }
+
+    /// Takes the replicas that fail out of `replicas`, and returns them.
+    async fn copy_all(&self, replicas: &mut Vec<Replica>, reply: FetchResponse) -> Vec<Replica> {
+        let mut answers = HashMap::new();
+        for topic in reply.responses {
+            let name = topic.topic.to_string();
+            answers.extend(topic.partitions.into_iter().map(|data| ((name.clone(), data.partition_index), data)));
+        }
+        // The copies run side by side, so that their syncs overlap.
+        let mut copies = Vec::new();
+        for replica in replicas.drain(..) {
+            let topic = replica.partition.topic().to_string();
+            let answer = answers.remove(&(topic.clone(), replica.partition.index()));
+            copies.push(async move {
+                let copied = match answer {
+                    Some(data) => self.copy(&replica.partition, data).await,
+                    None => Err(ClientError::UnknownTopic(topic).into()),
+                };
+                (replica, copied)
+            });
+        }
+        let mut failed = Vec::new();
+        for (replica, copied) in join_all(copies).await {
+            match copied {
+                Ok(()) => replicas.push(replica),
+                Err(error) => {
+                    self.report(&format!("{:?}", replica.partition), &error);
+                    failed.push(replica);
+                }
+            }
+        }
+        failed
+    }
+
+    fn report(&self, subject: &str, error: &FollowError) {
         self.complain(subject, error);
-        self.trouble.notify_one();
+        self.fetch_failed.notify_one();
     }
 
     async fn copy(&self, partition: &Arc<Partition>, data: PartitionData) -> Result<(), FollowError> {

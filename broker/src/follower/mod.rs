@@ -55,8 +55,8 @@ struct Follower {
     cluster: Cluster,
     leader: Client,
     topics: Vec<String>,
-    /// A fetch failed, so leaders are looked up and logs compared again.
-    trouble: Notify,
+    /// Makes the next lookup of the leaders come early.
+    fetch_failed: Notify,
     complaints: Mutex<Vec<String>>,
 }
 
@@ -68,7 +68,7 @@ pub fn follow(cluster: &Cluster, options: FollowOptions) {
         cluster: cluster.clone(),
         leader: Client::new(&options.bootstrap, client),
         topics: options.topics,
-        trouble: Notify::new(),
+        fetch_failed: Notify::new(),
         complaints: Mutex::default(),
     };
     cluster.spawn(async move { follower.run().await });
@@ -76,27 +76,31 @@ pub fn follow(cluster: &Cluster, options: FollowOptions) {
 
 impl Follower {
     async fn run(&self) {
+        let mut assignment = self.assign().await;
         loop {
-            let assignment = self.assign().await;
             // Fetchers stop between writes, never in one, so the next set finds each log as the last left it.
             let stop = CancellationToken::new();
             let fetchers =
                 assignment.iter().map(|(address, replicas)| self.fetch_from(address, replicas.clone(), &stop));
-            tokio::join!(join_all(fetchers), async {
-                tokio::select! {
-                    () = self.trouble.notified() => tokio::time::sleep(RETRY_PAUSE).await,
-                    () = self.outdated(&assignment) => {}
-                }
+            let (_, next) = tokio::join!(join_all(fetchers), async {
+                let next = self.next_assignment(&assignment).await;
                 stop.cancel();
+                next
             });
+            assignment = next;
         }
     }
 
-    async fn outdated(&self, assignment: &Assignment) {
+    /// Waits for an assignment that differs from `current`.
+    async fn next_assignment(&self, current: &Assignment) -> Assignment {
         loop {
-            tokio::time::sleep(METADATA_INTERVAL).await;
-            if self.assign().await != *assignment {
-                return;
+            tokio::select! {
+                () = self.fetch_failed.notified() => tokio::time::sleep(RETRY_PAUSE).await,
+                () = tokio::time::sleep(METADATA_INTERVAL) => {}
+            }
+            let next = self.assign().await;
+            if next != *current {
+                return next;
             }
         }
     }
@@ -105,14 +109,18 @@ impl Follower {
     async fn assign(&self) -> Assignment {
         let names: Vec<&str> = self.topics.iter().map(String::as_str).collect();
         let mut assignment = Assignment::new();
-        let metadata = match self.leader.metadata((!names.is_empty()).then_some(&names)).await {
+        let metadata = match self.leader.metadata_of_each((!names.is_empty()).then_some(&names)).await {
             Ok(metadata) => metadata,
             Err(error) => {
                 self.complain("the leader", &error.into());
                 return assignment;
             }
         };
-        for missing in names.iter().filter(|name| metadata.topic(name).is_none()) {
+        for (topic, error) in &metadata.refused {
+            self.complain(&format!("{topic:?}"), &ClientError::from(*error).into());
+        }
+        let is_refused = |name: &str| metadata.refused.iter().any(|(topic, _)| topic == name);
+        for missing in names.iter().filter(|name| metadata.topic(name).is_none() && !is_refused(name)) {
             self.complain(&format!("{missing:?}"), &FollowError::NotOnLeader);
         }
         for remote in metadata.topics.iter().filter(|topic| !topic.is_internal && !topic.partitions.is_empty()) {

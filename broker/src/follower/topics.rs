@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
+use kafka_protocol::ResponseError;
 use lowmark_cluster::config::Overrides;
 use lowmark_cluster::{NewTopic, Topic};
-use lowmark_net::client::TopicInfo;
+use lowmark_net::client::{ClientError, TopicInfo};
 
 use super::{FollowError, Follower};
 
@@ -31,17 +32,32 @@ impl Follower {
         }
         let new = NewTopic {
             id: Some(remote.id).filter(|id| !id.is_nil()),
-            configs: self.configs_for(name).await,
+            configs: self.configs_for(name).await?,
             ..NewTopic::new(name, Some(count as i32))
         };
         Ok(self.cluster.ensure_topic(new).await?)
     }
 
-    /// A user who may read a topic but not its configs still gets a copy.
-    async fn configs_for(&self, topic: &str) -> Overrides {
-        let described = self.leader.describe_topic_configs(topic).await.unwrap_or_default();
+    /// A user who may read a topic but not its configs still gets a copy. After any other failure the copy waits.
+    async fn configs_for(&self, topic: &str) -> Result<Overrides, ClientError> {
+        let is_final = |error: &ClientError| {
+            matches!(error, ClientError::Unsupported { .. })
+                || matches!(
+                    error.code(),
+                    Some(ResponseError::TopicAuthorizationFailed | ResponseError::ClusterAuthorizationFailed)
+                )
+        };
+        let described = match self.leader.describe_topic_configs(topic).await {
+            Err(error) if is_final(&error) => {
+                tracing::warn!(
+                    "the copy of {topic:?} has default configs, since the original's cannot be read: {error}"
+                );
+                Vec::new()
+            }
+            described => described?,
+        };
         let copied = described.into_iter().filter(|entry| COPIED_CONFIGS.contains(&entry.name.as_str()));
         let kept = ["retention.ms", "retention.bytes"].map(|name| (name.to_owned(), "-1".to_owned()));
-        copied.filter_map(|entry| Some((entry.name, entry.value?))).chain(kept).collect()
+        Ok(copied.filter_map(|entry| Some((entry.name, entry.value?))).chain(kept).collect())
     }
 }

@@ -72,7 +72,7 @@ impl Client {
             let metadata = self.refresh(Some(&[&topic.name])).await?;
             match metadata.topic(&topic.name) {
                 Some(info) if info.partitions.iter().all(|partition| partition.leader.is_some()) => Ok(is_new),
-                _ => Err(ClientError::Broker { error: ResponseError::LeaderNotAvailable, message: None }),
+                _ => Err(ResponseError::LeaderNotAvailable.into()),
             }
         })
         .await
@@ -107,14 +107,14 @@ impl Client {
         .await
     }
 
-    /// Every config of the topic, as the leader of its first partition sees them.
+    /// Every config of the topic, as a leader of the topic sees them, if it has one.
     pub async fn describe_topic_configs(&self, topic: &str) -> Result<Vec<ConfigEntry>, ClientError> {
         let wanted = DescribeConfigsResource::default()
             .with_resource_type(TOPIC_RESOURCE)
             .with_resource_name(text(topic))
             .with_configuration_keys(None);
         let request = DescribeConfigsRequest::default().with_resources(vec![wanted]);
-        self.route(Target::Leader(topic, 0), Call::new(request, 4), |reply| {
+        self.route(Target::Topic(topic), Call::new(request, 4), |reply| {
             let reply = only(reply.results)?;
             ClientError::check(reply.error_code, reply.error_message.as_ref())?;
             let entries = reply.configs.iter().map(|config| ConfigEntry {

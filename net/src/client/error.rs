@@ -36,6 +36,12 @@ pub enum ClientError {
     Broker { error: ResponseError, message: Option<String> },
 }
 
+impl From<ResponseError> for ClientError {
+    fn from(error: ResponseError) -> Self {
+        Self::Broker { error, message: None }
+    }
+}
+
 impl ClientError {
     /// Turns a reply's error code into a result.
     pub fn check(code: i16, message: Option<&StrBytes>) -> Result<(), Self> {

@@ -6,7 +6,7 @@ use kafka_protocol::messages::metadata_response::{MetadataResponsePartition, Met
 use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse};
 use uuid::Uuid;
 
-use super::{ClientError, text};
+use super::text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metadata {
@@ -15,6 +15,8 @@ pub struct Metadata {
     pub brokers: Vec<BrokerInfo>,
     /// By name. A topic that was asked for and does not exist is left out.
     pub topics: Vec<TopicInfo>,
+    /// The topics that the cluster would not describe, and why.
+    pub refused: Vec<(String, ResponseError)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,23 +57,30 @@ fn known(number: i32) -> Option<i32> {
 }
 
 impl Metadata {
-    pub(super) fn from_reply(reply: MetadataResponse) -> Result<Self, ClientError> {
+    pub(super) fn from_reply(reply: MetadataResponse) -> Self {
         let brokers = reply.brokers.iter().map(|broker| {
             let (host, port) = (broker.host.as_str(), broker.port);
             let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
             let address = if is_bare_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
             BrokerInfo { id: broker.node_id.0, address }
         });
-        let existing =
-            |topic: &&MetadataResponseTopic| topic.error_code != ResponseError::UnknownTopicOrPartition.code();
-        let mut topics: Vec<_> = reply.topics.iter().filter(existing).map(topic_info).collect::<Result<_, _>>()?;
+        let (mut topics, mut refused) = (Vec::new(), Vec::new());
+        for topic in &reply.topics {
+            let name = topic.name.as_deref().map(ToString::to_string).unwrap_or_default();
+            match ResponseError::try_from_code(topic.error_code) {
+                None => topics.push(topic_info(name, topic)),
+                Some(ResponseError::UnknownTopicOrPartition) => {}
+                Some(error) => refused.push((name, error)),
+            }
+        }
         topics.sort_by(|one, other| one.name.cmp(&other.name));
-        Ok(Self {
+        Self {
             cluster_id: reply.cluster_id.as_ref().map(ToString::to_string),
             controller: known(reply.controller_id.0),
             brokers: brokers.collect(),
             topics,
-        })
+            refused,
+        }
     }
 
     pub fn topic(&self, name: &str) -> Option<&TopicInfo> {
@@ -83,12 +92,10 @@ impl Metadata {
     }
 }
 
-fn topic_info(topic: &MetadataResponseTopic) -> Result<TopicInfo, ClientError> {
-    ClientError::check(topic.error_code, topic.name.as_deref())?;
+fn topic_info(name: String, topic: &MetadataResponseTopic) -> TopicInfo {
     let mut partitions: Vec<_> = topic.partitions.iter().map(partition_info).collect();
     partitions.sort_by_key(|partition| partition.index);
-    let name = topic.name.as_deref().map(ToString::to_string).unwrap_or_default();
-    Ok(TopicInfo { name, id: topic.topic_id, is_internal: topic.is_internal, partitions })
+    TopicInfo { name, id: topic.topic_id, is_internal: topic.is_internal, partitions }
 }
 
 fn partition_info(partition: &MetadataResponsePartition) -> PartitionInfo {

@@ -1,7 +1,7 @@
 //! A small Kafka client, for any cluster from 0.11 on.
 //!
 //! A [`Connection`] speaks to one broker and retries nothing. A [`Client`] finds leaders, and retries until its
-//! timeout. Topic configs need Kafka 1.1, and the end of an epoch 2.1.
+//! timeout. It goes round a broker that stays silent, and waits out a quota. Topic configs need Kafka 1.1, and the end of an epoch 2.1.
 
 mod admin;
 mod connection;

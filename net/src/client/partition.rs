@@ -11,9 +11,10 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    BrokerId, DeleteRecordsRequest, FetchRequest, ListOffsetsRequest, OffsetForLeaderEpochRequest, ProduceRequest,
+    BrokerId, DeleteRecordsRequest, FetchRequest, FetchResponse, InitProducerIdRequest, ListOffsetsRequest,
+    OffsetForLeaderEpochRequest, ProduceRequest,
 };
-use lowmark_records::{AbortedTransaction, KafkaOffset, Record, read_fetched};
+use lowmark_records::{AbortedTransaction, KafkaOffset, Producer, Record, read_fetched};
 
 use super::router::{Call, Target};
 use super::{Client, ClientError, millis, text};
@@ -113,6 +114,16 @@ pub(super) fn only<T>(answers: impl IntoIterator<Item = T>) -> Result<T, ClientE
 }
 
 impl Client {
+    /// Gets an id for an idempotent producer. A broker that has just started refuses for a while, which is waited out.
+    pub async fn init_producer_id(&self) -> Result<Producer, ClientError> {
+        let request = InitProducerIdRequest::default().with_transactional_id(None);
+        self.route(Target::Controller, Call::new(request, 4), |reply| {
+            ClientError::check(reply.error_code, None)?;
+            Ok(Producer { id: reply.producer_id.0, epoch: reply.producer_epoch })
+        })
+        .await
+    }
+
     /// Appends one batch with `acks=all`, and returns its first offset. If a reply is lost the batch is sent again, so
     /// one without a producer id may land twice.
     pub async fn produce(&self, topic: &str, partition: i32, batch: Bytes) -> Result<KafkaOffset, ClientError> {
@@ -122,6 +133,7 @@ impl Client {
             .with_timeout_ms(millis(self.options().timeout))
             .with_topic_data(vec![TopicProduceData::default().with_name(text(topic)).with_partition_data(vec![data])]);
         self.route(Target::Leader(topic, partition), Call::new(request, 11), |reply| {
+            self.note_throttle(reply.throttle_time_ms);
             let reply = only(only(reply.responses)?.partition_responses)?;
             ClientError::check(reply.error_code, reply.error_message.as_ref())?;
             Ok(KafkaOffset(reply.base_offset))
@@ -129,6 +141,8 @@ impl Client {
         .await
     }
 
+    /// Waits for as long as the broker throttles it. The high watermark is lower than one seen before only if the log
+    /// has really lost records.
     pub async fn fetch(
         &self,
         topic: &str,
@@ -147,11 +161,48 @@ impl Client {
             .with_max_bytes(options.max_bytes)
             .with_isolation_level(options.read_committed.into())
             .with_topics(vec![FetchTopic::default().with_topic(text(topic)).with_partitions(vec![wanted])]);
-        self.route(Target::Leader(topic, partition), Call { request, cap: 12, wait: options.max_wait }, |reply| {
+        let call = Call {
+            request,
+            cap: 12,
+            wait: options.max_wait,
+            set_epoch: |request, epoch| request.topics[0].partitions[0].current_leader_epoch = epoch,
+        };
+        loop {
+            self.wait_out_throttle().await;
+            if let Some(fetched) = self.retry(|| self.fetch_once(topic, partition, offset, &call)).await? {
+                return Ok(fetched);
+            }
+        }
+    }
+
+    /// Returns `None` if the fetch was throttled.
+    async fn fetch_once(
+        &self,
+        topic: &str,
+        partition: i32,
+        offset: KafkaOffset,
+        call: &Call<FetchRequest>,
+    ) -> Result<Option<Fetched>, ClientError> {
+        let seen = self.last_high_watermark(topic, partition).unwrap_or(offset);
+        let interpret = |reply: FetchResponse| {
             ClientError::check(reply.error_code, None)?;
-            Fetched::from_reply(topic, offset, only(only(reply.responses)?.partitions)?)
-        })
-        .await
+            self.note_throttle(reply.throttle_time_ms);
+            if reply.responses.is_empty() && reply.throttle_time_ms > 0 {
+                return Ok(None);
+            }
+            Fetched::from_reply(topic, offset, only(only(reply.responses)?.partitions)?).map(Some)
+        };
+        let Some(fetched) = self.route_once(Target::Leader(topic, partition), call, interpret).await? else {
+            return Ok(None);
+        };
+        // A new leader's high watermark lags for a moment. Fetch reports it, but ListOffsets refuses to (KIP-207).
+        if fetched.high_watermark < seen
+            && fetched.high_watermark < self.list_offset(topic, partition, OffsetSpec::Latest).await?
+        {
+            return Err(ResponseError::OffsetNotAvailable.into());
+        }
+        self.note_high_watermark(topic, partition, fetched.high_watermark);
+        Ok(Some(fetched))
     }
 
     pub async fn list_offset(&self, topic: &str, partition: i32, spec: OffsetSpec) -> Result<KafkaOffset, ClientError> {
@@ -173,9 +224,15 @@ impl Client {
             .with_replica_id(CONSUMER)
             .with_isolation_level((spec == OffsetSpec::LastStable).into())
             .with_topics(vec![ListOffsetsTopic::default().with_name(text(topic)).with_partitions(vec![wanted])]);
-        self.route(Target::Leader(topic, partition), Call::new(request, 7), |reply| {
+        let mut call = Call::new(request, 7);
+        call.set_epoch = |request, epoch| request.topics[0].partitions[0].current_leader_epoch = epoch;
+        self.route(Target::Leader(topic, partition), call, |reply| {
             let reply = only(only(reply.topics)?.partitions)?;
-            ClientError::check(reply.error_code, None).map(|()| known(reply.offset))
+            ClientError::check(reply.error_code, None)?;
+            if spec == OffsetSpec::Latest {
+                self.note_high_watermark(topic, partition, KafkaOffset(reply.offset));
+            }
+            Ok(known(reply.offset))
         })
         .await
     }
@@ -204,7 +261,9 @@ impl Client {
         let request = OffsetForLeaderEpochRequest::default()
             .with_replica_id(CONSUMER)
             .with_topics(vec![OffsetForLeaderTopic::default().with_topic(text(topic)).with_partitions(vec![wanted])]);
-        self.route(Target::Leader(topic, partition), Call::new(request, 4), |reply| {
+        let mut call = Call::new(request, 4);
+        call.set_epoch = |request, epoch| request.topics[0].partitions[0].current_leader_epoch = epoch;
+        self.route(Target::Leader(topic, partition), call, |reply| {
             let reply = only(only(reply.topics)?.partitions)?;
             ClientError::check(reply.error_code, None)?;
             Ok(known(reply.end_offset).map(|end_offset| EpochEnd { epoch: reply.leader_epoch, end_offset }))
