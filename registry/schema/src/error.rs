@@ -18,7 +18,10 @@ pub enum SchemaError {
     /// The fault lies in a dependency.
     #[error("in reference {name:?}: {source}")]
     Dependency { name: String, source: Box<SchemaError> },
-    /// A parser panicked, or no thread could be started for it.
+    /// The machine is short of memory or threads. The schema may well be valid.
+    #[error("no thread could be started to process the schema: {0}")]
+    Unavailable(String),
+    /// A parser panicked.
     #[error("the schema could not be processed: {0}")]
     Internal(String),
 }

@@ -27,7 +27,7 @@ pub mod limits;
 mod protobuf;
 mod zigzag;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 pub use codec::{Codec, Payload, on_large_stack};
@@ -59,6 +59,14 @@ enum Model {
 struct Texts {
     canonical: String,
     normalized: String,
+}
+
+/// How JSON Schemas are compared. The other formats have one way only.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    Strict,
+    /// An object may gain and lose properties whether it is open or closed, and may become closed.
+    Lenient,
 }
 
 /// Registries hold schemas that were accepted under looser rules, and those must stay readable.
@@ -135,21 +143,61 @@ impl Schema {
         }
     }
 
+    /// An Avro schema with the types of its dependencies defined in place; `None` for the other formats.
+    pub fn resolved(&self) -> Result<Option<String>, SchemaError> {
+        match &self.model {
+            Model::Avro(model) => isolate(|| avro::resolved(model, false)).map(Some),
+            Model::Json(_) | Model::Protobuf(_) => Ok(None),
+        }
+    }
+
+    /// A text that two schemas share if a registry takes one for the other. For Avro, neither the order of properties
+    /// counts, nor whether a type is defined in place or by a dependency.
+    pub fn meaning(&self) -> Result<String, SchemaError> {
+        let Model::Avro(model) = &self.model else { return Ok(self.canonical()) };
+        match isolate(|| avro::resolved(model, true)) {
+            // No request could hold the resolved text either.
+            Err(SchemaError::OverLimit(_)) => Ok(self.normalized()),
+            resolved => resolved,
+        }
+    }
+
+    /// The fields of an Avro record or of a file's top-level messages, or the properties of a JSON object.
+    pub fn top_level_fields(&self) -> Vec<String> {
+        #[derive(Default, serde::Deserialize)]
+        struct Object {
+            properties: BTreeMap<String, serde::de::IgnoredAny>,
+        }
+        match &self.model {
+            Model::Avro(model) => model.top_level_fields(),
+            Model::Protobuf(model) => model.top_level_fields(),
+            Model::Json(_) => {
+                let object: Object = serde_json::from_str(&self.texts.canonical).unwrap_or_default();
+                object.properties.into_keys().collect()
+            }
+        }
+    }
+
     /// Why this schema cannot read what `writer` wrote, as `CODE at PLACE: explanation`; empty when it can.
     ///
     /// A comparison that passes a limit is never taken as compatible: its one message names the limit.
     pub fn incompatibilities(&self, writer: &Schema) -> Vec<String> {
-        let outcome = isolate(|| match (&self.model, &writer.model) {
+        let outcome = self.compare(writer, Policy::Strict);
+        outcome.unwrap_or_else(|error| vec![format!("NOT_COMPARED at /: {error}")])
+    }
+
+    /// Like [`Schema::incompatibilities`], but a comparison that could not be made is an error.
+    pub fn compare(&self, writer: &Schema, policy: Policy) -> Result<Vec<String>, SchemaError> {
+        isolate(|| match (&self.model, &writer.model) {
             (Model::Avro(reader), Model::Avro(writer)) => avro::compare(reader, writer),
-            (Model::Json(reader), Model::Json(writer)) => json::compare(reader, writer),
+            (Model::Json(reader), Model::Json(writer)) => json::compare(reader, writer, policy),
             (Model::Protobuf(reader), Model::Protobuf(writer)) => protobuf::compare(reader, writer),
             _ => Ok(vec![format!(
                 "SCHEMA_TYPE_CHANGED at /: the reader's schema type is {} and the writer's is {}",
                 self.format(),
                 writer.format()
             )]),
-        });
-        outcome.unwrap_or_else(|error| vec![format!("NOT_COMPARED at /: {error}")])
+        })
     }
 }
 

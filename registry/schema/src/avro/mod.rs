@@ -17,6 +17,7 @@ pub(crate) use compare::compare;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
 pub(crate) use model::Model;
+pub(crate) use print::resolved;
 
 use crate::{Dependency, SchemaError, Strictness, Texts};
 

@@ -11,6 +11,15 @@ pub(crate) struct Model {
     pub(super) root: TypeId,
 }
 
+impl Model {
+    /// The fields of a schema that is a record.
+    pub(crate) fn top_level_fields(&self) -> Vec<String> {
+        let Type::Named(named) = &self[self.root] else { return Vec::new() };
+        let Body::Record(record) = &named.body else { return Vec::new() };
+        record.fields.iter().map(|field| field.name.clone()).collect()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct TypeId(pub(super) usize);
 

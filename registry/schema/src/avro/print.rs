@@ -15,16 +15,26 @@ type Object = Map<String, Value>;
 
 /// What Java's `Schema.toString` prints.
 pub(super) fn canonical(model: &Model) -> Result<String, SchemaError> {
-    print(model, false)
+    print(model, Layout { normalize: false, inline: false })
 }
 
 /// The same layout, with aliases, properties and the keys of their values sorted.
 pub(super) fn normalized(model: &Model) -> Result<String, SchemaError> {
-    print(model, true)
+    print(model, Layout { normalize: true, inline: false })
 }
 
-fn print(model: &Model, normalize: bool) -> Result<String, SchemaError> {
-    let mut printer = Printer { model, normalize, defined: HashSet::new(), depth: 0 };
+/// The text that needs no dependency, as a generated class holds it.
+pub(crate) fn resolved(model: &Model, normalize: bool) -> Result<String, SchemaError> {
+    print(model, Layout { normalize, inline: true })
+}
+
+struct Layout {
+    normalize: bool,
+    inline: bool,
+}
+
+fn print(model: &Model, Layout { normalize, inline }: Layout) -> Result<String, SchemaError> {
+    let mut printer = Printer { model, normalize, inline, defined: HashSet::new(), depth: 0 };
     let mut bytes = Vec::new();
     printer
         .any_type(model.root, "")?
@@ -39,6 +49,8 @@ fn print(model: &Model, normalize: bool) -> Result<String, SchemaError> {
 struct Printer<'a> {
     model: &'a Model,
     normalize: bool,
+    /// Whether the types of dependencies are defined too.
+    inline: bool,
     defined: HashSet<TypeId>,
     depth: usize,
 }
@@ -61,7 +73,7 @@ impl Printer<'_> {
                 self.finish(object([("type", "map".into()), ("values", values)]), properties)
             }
             Type::Union(branches) => branches.iter().map(|&id| self.any_type(id, space)).collect::<Result<_, _>>()?,
-            Type::Named(named) if named.imported || !self.defined.insert(id) => reference(named, space).into(),
+            Type::Named(named) if (named.imported && !self.inline) || !self.defined.insert(id) => reference(named, space).into(),
             Type::Named(named) => self.definition(named, space)?,
         };
         self.depth -= 1;

@@ -13,6 +13,7 @@ mod options;
 mod print;
 mod shape;
 mod source;
+mod verbatim;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -32,6 +33,12 @@ pub(crate) struct Model {
 impl Model {
     pub(crate) fn serialized(&self) -> &str {
         &self.serialized
+    }
+
+    /// The fields of the file's top-level messages.
+    pub(crate) fn top_level_fields(&self) -> Vec<String> {
+        let messages = self.file.file_descriptor_proto().message_type.iter();
+        messages.flat_map(|message| &message.field).map(|field| field.name().to_owned()).collect()
     }
 }
 

@@ -3,15 +3,21 @@
 use prost_reflect::{DynamicMessage, Kind, Value};
 
 use super::print::Style;
+use super::verbatim;
 
 /// Each option as a name and a value; a repeated one appears once for each value. `spell` names an extension.
 pub(super) fn list(options: &DynamicMessage, style: Style, spell: impl Fn(&str) -> String) -> Vec<(String, String)> {
     let standard = options.fields().map(|(field, value)| (field.name().to_owned(), field.kind(), value));
+    let (carried, custom): (Vec<_>, Vec<_>) =
+        options.extensions().partition(|(field, _)| field.package_name() == verbatim::PACKAGE);
     let custom =
-        options.extensions().map(|(field, value)| (format!("({})", spell(field.full_name())), field.kind(), value));
+        custom.into_iter().map(|(field, value)| (format!("({})", spell(field.full_name())), field.kind(), value));
     let mut list = Vec::new();
     for (name, kind, value) in standard.chain(custom) {
         list.extend(values(value, &kind, style).into_iter().map(|value| (name.clone(), value)));
+    }
+    for text in carried.into_iter().filter_map(|(_, value)| value.as_list()).flatten().filter_map(Value::as_str) {
+        list.extend(text.split_once(verbatim::EQUALS).map(|(name, value)| (name.to_owned(), value.to_owned())));
     }
     list
 }

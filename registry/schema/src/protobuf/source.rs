@@ -40,6 +40,9 @@ impl Source {
 
     fn from_text(text: &str) -> Result<Self, SchemaError> {
         let text = comments::blank_out(text)?;
+        if text.trim_start().strip_prefix("edition").is_some_and(|rest| rest.trim_start().starts_with('=')) {
+            return Err(SchemaError::invalid("Protobuf editions are not supported: use proto2 or proto3 syntax"));
+        }
         check_nesting(&text)?;
         let mut descriptor = protox_parse::parse("", &text).map_err(|error| {
             syntax_error(&text, error.span().map_or(text.len(), |span| span.start), &error.to_string())
@@ -74,6 +77,11 @@ impl Source {
 
     pub(super) fn imports(&self) -> &[String] {
         &self.descriptor.dependency
+    }
+
+    /// The descriptor of a file that came as text, whose options are not yet interpreted.
+    pub(super) fn uncompiled(&mut self) -> Option<&mut FileDescriptorProto> {
+        self.encoded.is_none().then_some(&mut self.descriptor)
     }
 
     /// Adds the file to a pool that has its imports. Its own idea of its name does not count.

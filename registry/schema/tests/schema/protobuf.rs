@@ -101,9 +101,41 @@ fn imports_come_from_references_in_either_form() {
         ["FIELD_SCALAR_KIND_CHANGED at lib.B.id (field 1): the reader's string cannot read the writer's int32"]
     );
     let error = try_parse(Protobuf, root, &[("a.proto", a)]).unwrap_err().to_string();
-    assert_eq!(error, r#"in reference "a.proto": import "lib/b.proto" is not defined by the schema or its references"#);
+    let missing = r#"in reference "a.proto": import "lib/b.proto" is not defined by the schema or its references"#;
+    assert!(error.contains("'lib.B'") && error.ends_with(missing), "{error}");
     let cycle = try_parse(Protobuf, root, &[("a.proto", a), ("lib/b.proto", r#"import "a.proto";"#)]);
     assert!(cycle.unwrap_err().to_string().contains("cycle"));
+}
+
+#[test]
+fn options_from_an_unregistered_import_are_left_as_they_are() {
+    let text = r#"syntax = "proto3"; import "notes.proto"; import "confluent/meta.proto";
+        option (notes.all) = true;
+        message M {
+            option (notes.limits) = { min: -1 name: "a \"b\"" };
+            string a = 1 [(notes.rules).string.min_len = 3, (confluent.field_meta).doc = "known", deprecated = true];
+            oneof o { option (notes.ratio) = -0.5; int32 b = 2 [(notes.kind) = REQUIRED, (notes.kind) = IMMUTABLE]; }
+            enum E { option (notes.low) = -7; Z = 0 [(notes.label) = "é\n"]; }
+        }
+        service S { rpc Get(M) returns (M) { option (notes.http) = { get: "/m" }; } }"#;
+    let canonical = parse(Protobuf, text, &[]).canonical();
+    for kept in [
+        r#"import "notes.proto";"#,
+        "option (notes.all) = true;",
+        r#""a \"b\"""#,
+        "(notes.rules).string.min_len = 3",
+        r#"doc: "known""#,
+        "option (notes.ratio) = -0.5;",
+        "(notes.kind) = REQUIRED",
+        "(notes.kind) = IMMUTABLE",
+        "option (notes.low) = -7;",
+        r#"[(notes.label) = "é\n"]"#,
+        "option (notes.http) = {",
+    ] {
+        assert!(canonical.contains(kept), "{kept} is not in {canonical}");
+    }
+    assert!(!canonical.contains("verbatim"), "{canonical}");
+    assert_eq!(parse(Protobuf, &canonical, &[]).canonical(), canonical);
 }
 
 #[test]
@@ -131,7 +163,8 @@ fn malformed_text_is_refused_with_the_cause() {
         ("syntax = \"proto3\"; message M { int32 a = 1; int32 b = 1; }", "field number '1'"),
         ("message M { optional string a = 1 [default = \"x\n\"]; }", "not closed"),
         ("message M {} }", "unexpected '}'"),
-        ("import \"Cargo.toml\";", "import \"Cargo.toml\" is not defined"),
+        ("edition = \"2023\"; message M {}", "editions are not supported"),
+        ("import \"Cargo.toml\"; message M { optional T t = 1; }", "import \"Cargo.toml\" is not defined"),
         ("message M { repeated E e = 1; message E { option map_entry = true; } }", "exactly the fields 1 and 2"),
         ("/* open", "never closed"),
         ("not a schema", "neither .proto text nor a base64"),

@@ -9,10 +9,6 @@ use crate::parse;
 
 fn check(file: &str, format: Format, at_least: usize) {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
-    if !shared.exists() {
-        eprintln!("skipped: the vectors are in ../shared, which is absent");
-        return;
-    }
     let text = std::fs::read_to_string(shared.join("data/compatibility").join(file)).unwrap();
     let vectors: Value = serde_json::from_str(&text).unwrap();
     let cases = vectors["cases"].as_array().unwrap();
@@ -30,16 +26,19 @@ fn check(file: &str, format: Format, at_least: usize) {
 }
 
 #[test]
+#[ignore = "needs ../shared; scripts/test runs it when that is there"]
 fn avro_vectors_hold() {
     check("avro.json", Format::Avro, 156);
 }
 
 #[test]
+#[ignore = "needs ../shared; scripts/test runs it when that is there"]
 fn json_vectors_hold() {
     check("json.json", Format::Json, 239);
 }
 
 #[test]
+#[ignore = "needs ../shared; scripts/test runs it when that is there"]
 fn protobuf_vectors_hold() {
     check("protobuf.json", Format::Protobuf, 24);
 }

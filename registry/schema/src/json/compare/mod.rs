@@ -11,12 +11,12 @@ use std::mem::discriminant;
 use regex::Regex;
 
 use super::model::{Extras, Model, NodeId, Shape};
-use crate::SchemaError;
+use crate::{Policy, SchemaError};
 use crate::comparison::{Comparison, Findings, Verdict};
 use crate::error::brief;
 
-pub(crate) fn compare(reader: &Model, writer: &Model) -> Result<Vec<String>, SchemaError> {
-    let mut diff = Diff { reader, writer, swapped: false, comparison: Comparison::new(), patterns: HashMap::new() };
+pub(crate) fn compare(reader: &Model, writer: &Model, policy: Policy) -> Result<Vec<String>, SchemaError> {
+    let mut diff = Diff { reader, writer, policy, swapped: false, comparison: Comparison::new(), patterns: HashMap::new() };
     let verdict = diff.pair(reader.root, writer.root)?;
     Ok(diff.comparison.messages("#", verdict))
 }
@@ -24,6 +24,7 @@ pub(crate) fn compare(reader: &Model, writer: &Model) -> Result<Vec<String>, Sch
 struct Diff<'a> {
     reader: &'a Model,
     writer: &'a Model,
+    policy: Policy,
     /// Under an odd number of `not`s, where the two schemas have traded roles.
     swapped: bool,
     comparison: Comparison<(bool, NodeId, NodeId)>,

@@ -6,7 +6,7 @@ use super::{Diff, ExtrasKeyword, scalar, unlisted};
 use crate::comparison::Findings;
 use crate::error::brief;
 use crate::json::model::{Extras, NodeId, ObjectRules, Shape};
-use crate::{SchemaError, limits};
+use crate::{Policy, SchemaError, limits};
 
 const ADDITIONAL: ExtrasKeyword = ExtrasKeyword {
     name: "additionalProperties",
@@ -47,8 +47,13 @@ impl<'a> Diff<'a> {
             self.removed_property(name, reader, written, findings)?;
         }
         self.dependencies(reader, writer, findings)?;
-        self.extras(&ADDITIONAL, reader.additional, writer.additional, findings)?;
-        self.extras(&UNEVALUATED, reader.unevaluated, writer.unevaluated, findings)?;
+        for (keyword, read, written) in
+            [(ADDITIONAL, reader.additional, writer.additional), (UNEVALUATED, reader.unevaluated, writer.unevaluated)]
+        {
+            if self.policy == Policy::Strict || matches!((read, written), (Extras::Matching(_), Extras::Matching(_))) {
+                self.extras(&keyword, read, written, findings)?;
+            }
+        }
         scalar::bounds(&scalar::PROPERTIES, &reader.count, &writer.count, findings);
         Ok(())
     }
@@ -65,7 +70,8 @@ impl<'a> Diff<'a> {
         let (is_required, has_default) = (reader.required.contains(name), self.reader.has_default(read));
         match self.governing(writer, name)? {
             Extras::Allowed => {
-                if *self.reader.shape(read) != Shape::Anything {
+                let is_tolerated = self.policy == Policy::Lenient && (has_default || !is_required);
+                if *self.reader.shape(read) != Shape::Anything && !is_tolerated {
                     let code = match (is_required, has_default) {
                         (false, _) => "OPTIONAL_PROPERTY_ADDED_TO_OPEN_CONTENT_MODEL",
                         (true, false) => "REQUIRED_PROPERTY_ADDED_TO_OPEN_CONTENT_MODEL",
@@ -102,7 +108,7 @@ impl<'a> Diff<'a> {
     ) -> Result<(), SchemaError> {
         let path = ["properties", name];
         match self.governing(reader, name)? {
-            Extras::Forbidden if *self.writer.shape(written) != Shape::Nothing => {
+            Extras::Forbidden if self.policy == Policy::Strict && *self.writer.shape(written) != Shape::Nothing => {
                 let explanation = "the reader's closed object lacks a property that the writer has";
                 findings.add(&path, "PROPERTY_REMOVED_FROM_CLOSED_CONTENT_MODEL", explanation);
             }
