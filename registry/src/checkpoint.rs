@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::error::{RegistryError, Result};
+use crate::error::{Code, RegistryError, Result};
 use crate::log::SCHEMAS_TOPIC;
 use crate::plan::Plan;
 use crate::record::Draft;
@@ -24,10 +24,16 @@ pub(crate) struct Checkpoint {
 }
 
 impl Session {
-    pub async fn checkpoint(self: &Arc<Self>, if_cut: IfCut) -> Result<Checkpoint> {
+    pub async fn checkpoint(self: &Arc<Self>, if_cut: IfCut, drop_skipped: bool) -> Result<Checkpoint> {
         let session = Arc::clone(self);
         self.detach(async move {
-            let checkpoint = session.write(if_cut, |replica, _| Ok(plan(replica))).await?;
+            let written = session.write(if_cut, move |replica, _| {
+                if !drop_skipped {
+                    require_nothing_skipped(replica)?;
+                }
+                Ok(plan(replica))
+            });
+            let checkpoint = written.await?;
             // Reading our own records first keeps the truncation from overtaking this registry.
             session.sync().await?;
             let truncated = session.log.truncate(SCHEMAS_TOPIC, checkpoint.start_offset).await;
@@ -40,12 +46,25 @@ impl Session {
     }
 }
 
+/// A skipped record may be a schema that another registry can read. It cannot be carried over, since its meaning may
+/// depend on the records around it.
+fn require_nothing_skipped(replica: &Replica) -> Result<()> {
+    let offsets = replica.skipped_offsets();
+    let Some(first) = offsets.first() else { return Ok(()) };
+    Err(Code::NotPermitted.because(format!(
+        "A checkpoint would erase the records of {SCHEMAS_TOPIC} that this registry cannot read: {} in all, the first at \
+         offset {first}. Replace or tombstone them, or accept the loss with drop_skipped=true",
+        offsets.len()
+    )))
+}
+
 pub(crate) fn plan(replica: &Replica) -> Plan<Checkpoint> {
     let (state, begin) = (&replica.state, replica.cursor.position);
     let mut versions: Vec<_> = state.all_versions().collect();
     versions.sort_unstable_by_key(|(_, version)| version.sources.offset);
 
-    let mut drafts = vec![Draft::checkpoint_begin()];
+    let mut drafts = vec![Draft::checkpoint_begin(&state.ids.highest)];
+    drafts.extend(state.context_records.keys().flatten().map(|name| Draft::context(name)));
     drafts.extend(versions.iter().map(|(subject, v)| Draft::schema(subject, v.number, v.id, &v.definition, v.deleted)));
     drafts.extend(state.configs.iter().map(|(scope, config)| Draft::config(scope.as_deref(), &config.value)));
     drafts.extend(state.modes.iter().map(|(scope, mode)| Draft::mode(scope.as_deref(), mode.value)));

@@ -1,5 +1,7 @@
 //! Why a request failed, in the codes of Confluent's REST API.
 
+use lowmark_schema::SchemaError;
+
 use crate::log::LogError;
 
 /// A failed request: the `error_code` and `message` of the reply.
@@ -38,15 +40,27 @@ pub(crate) enum Code {
     IdMismatch = 42207,
     InvalidSubject = 42208,
     SchemaTooLarge = 42209,
+    InvalidRuleSet = 42210,
+    ContextNotEmpty = 42211,
     Store = 50001,
     Timeout = 50002,
     WriteCollision = 50301,
     HistoryCut = 50302,
+    Overloaded = 50303,
 }
 
 impl Code {
     pub(crate) fn because(self, message: impl Into<String>) -> RegistryError {
         RegistryError { code: self, message: message.into() }
+    }
+}
+
+impl From<SchemaError> for RegistryError {
+    fn from(error: SchemaError) -> Self {
+        match error {
+            SchemaError::Unavailable(_) => Code::Overloaded.because(format!("Try again later: {error}")),
+            _ => Self::invalid_schema(error),
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use crate::checkpoint;
 use crate::log::Stored;
 use crate::record::Draft;
 use crate::replica::{Cursor, Prepared, Replica};
+use crate::sequence::Stamp;
 use crate::status::Status;
 
 /// Replays `data` as `_schemas`, whose lines are keys and values in turn; an empty value is a tombstone.
@@ -26,14 +27,18 @@ pub fn fuzz_records(data: &[u8]) {
     };
     let records: Vec<_> = lines.chunks(2).zip(0..).map(record).collect();
     let replica = replay(&records, 0, records.len() as i64);
-    assert!(serde_json::to_string(&Status::of(&replica)).is_ok());
+    assert!(serde_json::to_string(&Status::of(&replica, None)).is_ok());
 
     let mut uses = HashMap::new();
-    replica.state.all_versions().for_each(|(_, version)| *uses.entry(version.id).or_insert(0) += 1);
-    assert!(uses.iter().all(|(id, count)| replica.state.ids.binding(*id).is_some_and(|bound| bound.uses == *count)));
+    for (_, version) in replica.state.all_versions() {
+        *uses.entry((version.definition.context(), version.id)).or_insert(0) += 1;
+    }
+    for ((context, id), count) in uses {
+        assert_eq!(replica.state.ids.binding(context, id).map(|bound| bound.uses), Some(count));
+    }
 
     let begin = replica.cursor.position;
-    let rewritten = land(&checkpoint::plan(&replica).drafts, begin, begin, 0);
+    let rewritten = land(&checkpoint::plan(&replica).drafts, begin, begin, Stamp::fresh_node());
     let restored = replay(&rewritten, begin, begin + rewritten.len() as i64);
     assert!(restored.is_whole());
     assert_eq!(contents(&restored), contents(&replica));
@@ -62,7 +67,17 @@ pub(crate) fn contents(replica: &Replica) -> Vec<String> {
     let state = &replica.state;
     let versions = state.all_versions().map(|(subject, v)| {
         let (format, text, references) = (v.definition.format.name(), &v.definition.text, &v.definition.references);
-        json!([subject, v.number, v.id, v.deleted, format, text, references, v.definition.metadata.is_some()])
+        json!([
+            subject,
+            v.number,
+            v.id,
+            v.deleted,
+            format,
+            text,
+            references,
+            v.definition.context(),
+            v.definition.guid()
+        ])
     });
     let configs = (state.configs.iter())
         .map(|(scope, c)| json!([scope, c.value.compatibility_level, c.value.normalize, c.value.foreign.len()]));

@@ -2,11 +2,14 @@
 
 use std::sync::OnceLock;
 
-use lowmark_schema::Format;
+use lowmark_schema::{Format, Policy};
 use md5::{Digest, Md5};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
+
+use crate::context;
+use crate::contract::{Document, Metadata, RuleSet};
 
 /// A schema's use of another, which it knows as `name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,48 +22,101 @@ pub(crate) struct Reference {
 /// Everything that makes one schema differ from another. An id stands for exactly one definition.
 #[derive(Debug)]
 pub(crate) struct Definition {
+    /// The context that numbers it, and in which its references are resolved; `None` for the default one.
+    context: Option<Box<str>>,
     pub format: Format,
     pub text: String,
     pub references: Vec<Reference>,
-    pub metadata: Option<Box<Value>>,
-    pub rule_set: Option<Box<Value>>,
-    guid: OnceLock<Uuid>,
-    /// The guid that the text has once reprinted. Other writers of the topic may print the same schema differently.
-    pub canonical_guid: OnceLock<Uuid>,
+    pub metadata: Option<Document<Metadata>>,
+    pub rule_set: Option<Document<RuleSet>>,
+    /// The guid that its writer gave out, if that is not [`Self::content_guid`].
+    pub recorded_guid: Option<Uuid>,
+    content_guid: OnceLock<Uuid>,
+    /// The MD5 of what the text means, which is the same however a writer printed it.
+    pub meaning: OnceLock<[u8; 16]>,
 }
 
 impl Definition {
-    pub fn new(
-        format: Format,
-        text: String,
-        references: Vec<Reference>,
-        mut metadata: Option<Box<Value>>,
-        mut rule_set: Option<Box<Value>>,
-    ) -> Self {
-        metadata.iter_mut().chain(&mut rule_set).for_each(|value| value.sort_all_objects());
-        Self { format, text, references, metadata, rule_set, guid: OnceLock::new(), canonical_guid: OnceLock::new() }
+    pub fn new(context: &str, format: Format, text: String, references: Vec<Reference>) -> Self {
+        Self {
+            context: (context != context::DEFAULT).then(|| context.into()),
+            format,
+            text,
+            references,
+            metadata: None,
+            rule_set: None,
+            recorded_guid: None,
+            content_guid: OnceLock::new(),
+            meaning: OnceLock::new(),
+        }
     }
 
-    pub fn with_text(&self, text: String) -> Self {
-        Self::new(self.format, text, self.references.clone(), self.metadata.clone(), self.rule_set.clone())
+    pub fn with_contract(&self, metadata: Option<Document<Metadata>>, rule_set: Option<Document<RuleSet>>) -> Self {
+        let bare = Self::new(self.context(), self.format, self.text.clone(), self.references.clone());
+        Self { metadata, rule_set, meaning: self.meaning.clone(), ..bare }
+    }
+
+    pub fn context(&self) -> &str {
+        self.context.as_deref().unwrap_or(context::DEFAULT)
     }
 
     pub fn guid(&self) -> Uuid {
-        *self.guid.get_or_init(|| {
-            let mut hash = Md5::new_with_prefix(&self.text);
-            for reference in &self.references {
-                hash.update(&reference.name);
-                hash.update(&reference.subject);
-                hash.update(reference.version.to_be_bytes());
+        self.recorded_guid.unwrap_or_else(|| self.content_guid())
+    }
+
+    /// Every guid that finds this schema.
+    pub fn guids(&self) -> impl Iterator<Item = Uuid> + use<> {
+        [self.content_guid()].into_iter().chain(self.recorded_guid)
+    }
+
+    /// The guid as Confluent computes it.
+    pub fn content_guid(&self) -> Uuid {
+        *self.content_guid.get_or_init(|| {
+            let mut hash = self.hash_schema();
+            if let Some(metadata) = &self.metadata {
+                hash.update([1]);
+                metadata.fields().hash_into(&mut hash);
             }
-            self.metadata.iter().chain(&self.rule_set).for_each(|value| hash.update(value.to_string()));
+            if let Some(rule_set) = &self.rule_set {
+                hash.update([1]);
+                rule_set.fields().hash_into(&mut hash);
+            }
             Uuid::from_bytes(hash.finalize().into())
         })
     }
 
+    /// The guid that the first format of our records stands for, where it differs. Records in topics may carry it.
+    pub fn first_format_guid(&self) -> Option<Uuid> {
+        let mut hash = self.contract_json().next().map(|_| self.hash_schema())?;
+        for json in self.contract_json() {
+            hash.update(json);
+        }
+        Some(Uuid::from_bytes(hash.finalize().into()))
+    }
+
+    fn hash_schema(&self) -> Md5 {
+        let mut hash = Md5::new_with_prefix(&self.text);
+        for reference in &self.references {
+            hash.update(&reference.name);
+            hash.update(&reference.subject);
+            hash.update(reference.version.to_be_bytes());
+        }
+        hash
+    }
+
+    fn contract_json(&self) -> impl Iterator<Item = &str> {
+        self.metadata.iter().map(Document::json).chain(self.rule_set.iter().map(Document::json))
+    }
+
+    /// Roughly the memory that it takes. Metadata and rules take several times their text once they are read.
+    pub fn size_bytes(&self) -> usize {
+        let references = self.references.iter().map(|r| size_of::<Reference>() + r.name.len() + r.subject.len());
+        self.text.len() + references.sum::<usize>() + 8 * self.contract_json().map(str::len).sum::<usize>()
+    }
+
     /// One of `metadata.properties`.
     pub fn property(&self, name: &str) -> Option<&str> {
-        self.metadata.as_ref()?.get("properties")?.get(name)?.as_str()
+        self.metadata.as_ref()?.fields().properties.get(name).map(String::as_str)
     }
 
     /// Whether the two differ in nothing but, perhaps, their text.
@@ -112,7 +168,7 @@ pub(crate) enum Mode {
     #[default]
     ReadWrite,
     ReadOnly,
-    /// Set globally, it overrides the subjects' own modes.
+    /// It overrides the modes of the subjects within its scope.
     #[serde(rename = "READONLY_OVERRIDE")]
     ReadOnlyOverride,
     Import,
@@ -129,22 +185,49 @@ pub(crate) struct Config {
     /// A metadata property: only versions that agree on it are compared.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compatibility_group: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compatibility_policy: Option<String>,
+    /// The subject that stands in for this one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alias: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validate_fields: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub validate_new_schemas: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_metadata: Option<Document<Metadata>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub override_metadata: Option<Document<Metadata>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_rule_set: Option<Document<RuleSet>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub override_rule_set: Option<Document<RuleSet>>,
     /// Other registries' settings, kept so that rewriting the record loses nothing.
     #[serde(flatten)]
     pub foreign: Map<String, Value>,
 }
 
 impl Config {
-    /// Fills what is unset here from `fallback`.
-    pub fn or(mut self, fallback: Option<&Self>) -> Self {
-        let Some(fallback) = fallback else { return self };
-        self.compatibility_level = self.compatibility_level.or(fallback.compatibility_level);
-        self.normalize = self.normalize.or(fallback.normalize);
-        self.compatibility_group = self.compatibility_group.or_else(|| fallback.compatibility_group.clone());
-        for (name, value) in &fallback.foreign {
-            self.foreign.entry(name).or_insert_with(|| value.clone());
-        }
-        self
+    /// Fills what is unset here from a wider scope. As in Confluent, an alias, metadata and rules are not filled in.
+    pub fn inherit(&mut self, wider: &Self) {
+        self.compatibility_level = self.compatibility_level.or(wider.compatibility_level);
+        self.normalize = self.normalize.or(wider.normalize);
+        self.validate_fields = self.validate_fields.or(wider.validate_fields);
+        self.validate_new_schemas = self.validate_new_schemas.or(wider.validate_new_schemas);
+        self.compatibility_group = self.compatibility_group.take().or_else(|| wider.compatibility_group.clone());
+        self.compatibility_policy = self.compatibility_policy.take().or_else(|| wider.compatibility_policy.clone());
+    }
+
+    pub fn policy(&self) -> Policy {
+        if self.compatibility_policy.as_deref() == Some("LENIENT") { Policy::Lenient } else { Policy::Strict }
+    }
+
+    /// Whether it has metadata or rules to add to each new schema.
+    pub fn adds_to_schemas(&self) -> bool {
+        self.default_metadata.is_some()
+            || self.override_metadata.is_some()
+            || self.default_rule_set.is_some()
+            || self.override_rule_set.is_some()
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use lowmark_schema::{Dependency, Format, Schema};
 use parking_lot::Mutex;
 
+use crate::error::{RegistryError, Result};
 use crate::model::{Definition, Reference};
 use crate::state::State;
 
@@ -38,18 +39,18 @@ pub(crate) struct Parser(Mutex<Cache>);
 
 impl Parser {
     /// Parses a request's schema. The error says what is wrong with it or its references.
-    pub fn parse_new(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>, String> {
+    pub fn parse_new(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>> {
         self.parse(state, definition, false)
     }
 
     /// Parses a schema from the log, which a more lenient registry may have accepted.
-    pub fn parse_stored(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>, String> {
+    pub fn parse_stored(&self, state: &State, definition: &Definition) -> Result<Arc<Schema>> {
         self.parse(state, definition, true)
     }
 
-    fn parse(&self, state: &State, definition: &Definition, stored: bool) -> Result<Arc<Schema>, String> {
+    fn parse(&self, state: &State, definition: &Definition, stored: bool) -> Result<Arc<Schema>> {
         let mut dependencies = Vec::new();
-        resolve(state, &definition.references, &mut HashSet::new(), &mut dependencies)?;
+        resolve(state, definition, &mut HashSet::new(), &mut dependencies)?;
         let parts = dependencies.iter().flat_map(|dependency| [dependency.name, dependency.text]);
         let parts = [definition.text.as_str()].into_iter().chain(parts).map(str::to_owned).collect();
         let source = Source { format: definition.format, stored, parts };
@@ -64,7 +65,7 @@ impl Parser {
         let parse = if stored { Schema::parse_stored } else { Schema::parse };
         let schema = match aged {
             Some(schema) => schema,
-            None => Arc::new(parse(definition.format, &definition.text, &dependencies).map_err(|e| e.to_string())?),
+            None => Arc::new(parse(definition.format, &definition.text, &dependencies)?),
         };
         self.0.lock().insert(source, Arc::clone(&schema));
         Ok(schema)
@@ -86,26 +87,27 @@ impl Cache {
 /// Lists each dependency after its own. A name is resolved once, which also ends cycles.
 pub(crate) fn resolve<'a>(
     state: &'a State,
-    references: &'a [Reference],
+    referrer: &'a Definition,
     seen: &mut HashSet<&'a str>,
     dependencies: &mut Vec<Dependency<'a>>,
-) -> Result<(), String> {
-    for reference in references {
+) -> Result<()> {
+    for reference in &referrer.references {
         if !seen.insert(&reference.name) {
             continue;
         }
         if seen.len() > MAX_DEPENDENCIES {
-            return Err(format!("it refers to more than {MAX_DEPENDENCIES} schemas"));
+            return Err(RegistryError::invalid_schema(format!("it refers to more than {MAX_DEPENDENCIES} schemas")));
         }
-        let target =
-            &state.version(&reference.subject, reference.version).ok_or_else(|| missing(reference))?.definition;
-        resolve(state, &target.references, seen, dependencies)?;
+        let target = &state.target(referrer, reference).ok_or_else(|| missing(reference))?.definition;
+        resolve(state, target, seen, dependencies)?;
         dependencies.push(Dependency { name: &reference.name, text: &target.text });
     }
     Ok(())
 }
 
-pub(crate) fn missing(reference: &Reference) -> String {
+pub(crate) fn missing(reference: &Reference) -> RegistryError {
     let Reference { name, subject, version } = reference;
-    format!("the reference '{name}' names version {version} of subject '{subject}', which was not found")
+    RegistryError::invalid_schema(format!(
+        "the reference '{name}' names version {version} of subject '{subject}', which was not found"
+    ))
 }

@@ -7,11 +7,13 @@ use serde::Serialize;
 
 use crate::config::{LogEndpoint, RegistryConfig};
 use crate::error::Result;
+use crate::floor::KnownIds;
 use crate::log::Log;
 use crate::model::Visibility;
 use crate::parser::Parser;
+use crate::plan::candidate::SchemaRequest;
 use crate::plan::delete;
-use crate::plan::register::{self, Registration, SchemaRequest};
+use crate::plan::register::{self, Options, Outcome, Registration};
 use crate::replica::Replica;
 use crate::session::Session;
 use crate::writer::IfCut;
@@ -42,7 +44,7 @@ pub struct SubjectSummary {
 impl Registry {
     /// Does no I/O. With `replay_on_startup`, and inside a Tokio runtime, it starts the replay in the background.
     pub fn new(config: RegistryConfig, log: LogEndpoint) -> Self {
-        let session = Session::new(Arc::new(Log::new(log)), config.on_truncation);
+        let session = Session::new(Arc::new(Log::new(log)), config.on_truncation, KnownIds::default());
         if config.replay_on_startup && tokio::runtime::Handle::try_current().is_ok() {
             let replayed = session.sync();
             drop(session.detach(async {
@@ -69,11 +71,24 @@ impl Registry {
         self.session().has_replayed()
     }
 
-    /// Drops everything in memory, as a restart would. Requests under way fail.
+    /// Reads which ids have been used. Call it before the log is erased, so that [`Self::forget`] can keep them.
+    pub async fn load_used_ids(&self) -> Result<()> {
+        let session = self.session();
+        session.floor.lock().await.reload(&session.log).await.map(drop)
+    }
+
+    /// Writes the ids that [`Self::forget`] has kept to the log, so that they outlive this process too.
+    pub async fn store_used_ids(&self) -> Result<()> {
+        let session = self.session();
+        let ids = session.known_ids.lock().clone();
+        session.floor.lock().await.confirm(&session.log, &ids).await
+    }
+
+    /// Drops everything in memory but the highest ids, which clients may have cached. Requests under way fail.
     pub fn forget(&self) {
         let mut session = self.0.0.lock();
         session.end();
-        *session = Session::new(Arc::clone(&session.log), session.policy);
+        *session = Session::new(Arc::clone(&session.log), session.policy, Arc::clone(&session.known_ids));
     }
 
     /// The live subjects, sorted by name.
@@ -91,7 +106,7 @@ impl Registry {
                         schema: latest.definition.text.clone(),
                     })
                 };
-                Ok(state.subject_names("", Visibility::Live).into_iter().filter_map(summary).collect())
+                Ok(state.subject_names(":*:", Visibility::Live).into_iter().filter_map(summary).collect())
             })
             .await
     }
@@ -100,43 +115,43 @@ impl Registry {
     pub async fn check(&self, subject: &str, request: &SchemaRequest) -> Result<()> {
         let (subject, request) = (subject.to_owned(), request.clone());
         let decide = move |replica: &Replica, parser: &Parser| {
-            register::register(&replica.state, parser, &subject, &request, false).map(drop)
+            register::register(&replica.state, parser, &subject, &request, Options::default()).map(drop)
         };
         self.session().read(decide).await
     }
 
     /// Registers a schema under `subject`, or finds it there.
     pub async fn register(&self, subject: &str, request: &SchemaRequest) -> Result<Registration> {
-        self.register_with(subject.to_owned(), request.clone(), false).await
+        Ok(self.register_with(subject.to_owned(), request.clone(), Options::default()).await?.registration)
     }
 
     pub(crate) async fn register_with(
         &self,
         subject: String,
         request: SchemaRequest,
-        normalize: bool,
-    ) -> Result<Registration> {
+        options: Options,
+    ) -> Result<Outcome> {
         let session = self.session();
-        let shared = Arc::new((subject.clone(), request));
+        let shared = Arc::new((subject, request));
         let decide = move |replica: &Replica, parser: &Parser| {
-            register::register(&replica.state, parser, &shared.0, &shared.1, normalize)
+            register::register(&replica.state, parser, &shared.0, &shared.1, options)
         };
         // Most registrations repeat an earlier one, and need not wait for a turn to write.
         let plan = session.read(decide.clone()).await?;
         if plan.drafts.is_empty() {
-            return Ok(plan.reply.registration);
+            return Ok(plan.reply);
         }
-        let register::Outcome { registration, supersedes } = session.write(IfCut::ObeyPolicy, decide).await?;
-        if supersedes {
+        drop(plan);
+        let outcome = session.write(IfCut::ObeyPolicy, decide).await?;
+        if outcome.supersedes {
+            let (subject, version) = (outcome.subject.clone(), outcome.registration.version);
             // A write of its own: in a batch that lost its race, the tombstones would apply and the new version not.
-            let tidy = move |replica: &Replica, _: &Parser| {
-                Ok(delete::superseded(&replica.state, &subject, registration.version))
-            };
+            let tidy = move |replica: &Replica, _: &Parser| Ok(delete::superseded(&replica.state, &subject, version));
             if let Err(error) = session.write(IfCut::ObeyPolicy, tidy).await {
                 tracing::warn!("a superseded schema version stays soft-deleted: {:?}", error.to_string());
             }
         }
-        Ok(registration)
+        Ok(outcome)
     }
 
     pub(crate) fn session(&self) -> Arc<Session> {

@@ -1,9 +1,11 @@
 //! A registry's copy of `_schemas`: the state, how far it has read, and whether it has missed anything.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::context;
 use crate::log::{SCHEMAS_TOPIC, Stored};
 use crate::record::{self, Change, Decoded, Malformed};
+use crate::sequence::Sequencer;
 use crate::state::{Origin, State};
 
 /// Malformed records beyond this many are counted but not logged, so that a topic full of them cannot flood the log.
@@ -37,8 +39,16 @@ pub(crate) struct Replica {
     /// Whether compaction may have taken a tombstone before it was read, which leaves a deleted entry in the state.
     pub may_have_missed_tombstones: bool,
     pub malformed: u64,
+    /// The offsets of the malformed records that no later record has replaced, by key.
+    skipped: BTreeMap<Box<[u8]>, i64>,
     /// Records that lost a race.
     pub void: u64,
+    /// The subjects that only void records name. A writer that loses a race tries again, so these suggest a backup that
+    /// was restored behind other records.
+    pub void_subjects: BTreeSet<String>,
+    pub sequencer: Sequencer,
+    /// The `seq` and the offset of the last marker that began a checkpoint. They differ in a copy.
+    last_begin: Option<(i64, i64)>,
 }
 
 /// Records that have been decoded, which takes most of a replay's time and needs no access to the replica.
@@ -70,6 +80,13 @@ impl Replica {
         (self.base > 0).then_some(self.base)
     }
 
+    /// The offsets of the malformed records that the log still holds, in order.
+    pub fn skipped_offsets(&self) -> Vec<i64> {
+        let mut offsets: Vec<_> = self.skipped.values().copied().filter(|at| *at >= self.cursor.start).collect();
+        offsets.sort_unstable();
+        offsets
+    }
+
     /// Moves on to a log start that has overtaken the reader.
     pub fn skip_to(&mut self, start: i64) {
         if start > self.cursor.position {
@@ -86,39 +103,80 @@ impl Replica {
             self.may_have_missed_tombstones = true;
         }
         for (record, decoded) in records {
+            self.skipped.remove(record.key.as_deref().unwrap_or_default());
             if let Err(cause) = decoded.and_then(|decoded| self.apply(record, decoded)) {
-                self.malformed += 1;
-                if self.malformed <= MAX_MALFORMED_WARNINGS {
-                    let (offset, cause) = (record.offset, format!("{:.200}", cause.to_string()));
-                    tracing::warn!("skipped the malformed record at offset {offset} of {SCHEMAS_TOPIC}: {cause:?}");
-                }
+                self.skip(record, &cause);
             }
         }
         self.cursor = cursor;
     }
 
-    fn apply(&mut self, record: &Stored, Decoded { seq, change }: Decoded) -> Result<(), Malformed> {
+    fn skip(&mut self, record: &Stored, cause: &Malformed) {
+        let (offset, key) = (record.offset, record.key.as_deref().unwrap_or_default());
+        if let Some(value) = &record.value {
+            self.skipped.insert(key.into(), offset);
+            // Records in other topics may carry its id.
+            if let Some((subject, id)) = record::salvage_id(key, value) {
+                self.state.ids.highest.raise(context::of(&subject), id);
+            }
+        }
+        self.malformed += 1;
+        if self.malformed <= MAX_MALFORMED_WARNINGS {
+            let cause = format!("{:.200}", cause.to_string());
+            tracing::warn!("skipped the malformed record at offset {offset} of {SCHEMAS_TOPIC}: {cause:?}");
+        }
+    }
+
+    fn apply(&mut self, record: &Stored, Decoded { stamp, change }: Decoded) -> Result<(), Malformed> {
         let (offset, key, value) = (record.offset, record.key.as_deref().unwrap_or_default(), record.value.as_deref());
-        if value.is_some() && seq.is_some_and(|seq| seq != offset) {
-            self.void += 1;
+        if let (Some(stamp), Some(_)) = (stamp, value)
+            && !self.sequencer.accepts(offset, stamp, matches!(change, Some(Change::CopyEnd)))
+        {
+            self.note_void(change);
             return Ok(());
         }
-        let Some(change) = change else {
+        let Some(mut change) = change else {
+            let key = if stamp.is_some() { record::without_stamp(key) } else { key.to_vec() };
             match value {
-                Some(value) if seq.is_none() => self.foreign.insert(key.into(), value.into()),
-                _ => self.foreign.remove(key),
+                Some(value) => self.foreign.insert(key.into(), value.into()),
+                None => self.foreign.remove(&key[..]),
             };
             return Ok(());
         };
-        // An end marker lands at its `seq` only if nothing came between it and its begin marker.
-        if let Change::CheckpointEnd { begin } = change {
-            if !(0..offset).contains(&begin) {
-                return Err(Malformed::Content("it ends a checkpoint that does not begin before it"));
+        let seq = stamp.map(|stamp| stamp.seq);
+        match &mut change {
+            Change::Schema { subject, value: Some(_), .. } => _ = self.void_subjects.remove(&**subject),
+            Change::CheckpointBegin { .. } => self.last_begin = seq.map(|seq| (seq, offset)),
+            // An end marker counts only if nothing came between it and its begin marker.
+            Change::CheckpointEnd { begin } => {
+                match self.last_begin {
+                    Some((begin_seq, begin_offset)) if begin_seq == *begin => *begin = begin_offset,
+                    // The copy was made after a truncation had taken the begin marker.
+                    _ if seq != Some(offset) => return Ok(()),
+                    _ => {}
+                }
+                if !(0..offset).contains(begin) {
+                    return Err(Malformed::Content("it ends a checkpoint that does not begin before it"));
+                }
+                if *begin >= self.unbroken_from {
+                    self.base = *begin;
+                    self.void_subjects.clear();
+                }
             }
-            if begin >= self.unbroken_from {
-                self.base = begin;
+            _ => {}
+        }
+        let size_bytes = key.len() + value.map_or(0, <[u8]>::len);
+        self.state.apply(change, Origin { offset, key, seq, size_bytes }, self.unbroken_from)
+    }
+
+    fn note_void(&mut self, change: Option<Change>) {
+        self.void += 1;
+        if let Some(Change::Schema { subject, value: Some(lost), .. }) = change {
+            // If the record is part of a backup after all, records in other topics carry its id.
+            self.state.ids.reserve(&subject, lost.id, &lost.definition);
+            if !self.state.subjects.contains_key(&*subject) {
+                self.void_subjects.insert(subject.into_owned());
             }
         }
-        self.state.apply(change, Origin { offset, key, seq }, self.unbroken_from)
     }
 }

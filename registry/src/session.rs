@@ -4,7 +4,7 @@
 //! so it sees every write acknowledged before it, by any registry. Requests that wait together share that read.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, Semaphore, oneshot};
@@ -12,12 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::TruncationPolicy;
 use crate::error::{Code, RegistryError, Result};
-use crate::floor::Floor;
+use crate::floor::{Floor, KnownIds};
+use crate::ids::HighestIds;
 use crate::log::{Log, LogError, SCHEMAS_TOPIC};
 use crate::metrics::Metrics;
 use crate::parser::Parser;
 use crate::reader::{self, Outcome, SharedReplica};
 use crate::replica::Replica;
+use crate::topic_check::TopicProblem;
 
 /// How many requests may occupy blocking threads at once.
 const MAX_BLOCKING_JOBS: usize = 8;
@@ -28,7 +30,10 @@ pub(crate) struct Session {
     pub log: Arc<Log>,
     pub policy: TruncationPolicy,
     pub metrics: Metrics,
+    pub known_ids: KnownIds,
     pub floor: tokio::sync::Mutex<Floor>,
+    /// What was wrong with the topic when it was last checked.
+    pub topic_problem: Mutex<Option<TopicProblem>>,
     /// This registry's writes take turns, so that only other registries can beat them.
     pub write_turn: tokio::sync::Mutex<()>,
     parser: Parser,
@@ -39,25 +44,30 @@ pub(crate) struct Session {
     waiters: Mutex<Option<Vec<Waiter>>>,
     /// The log start of the last truncation warning.
     warned_start: AtomicI64,
-    /// The highest id that a read has tried to put under the floor.
-    floored_id: AtomicI32,
+    /// How many subjects the last warning of void records counted.
+    warned_void_subjects: AtomicUsize,
+    /// The highest ids that a read has tried to put under the floor.
+    floored_ids: Mutex<HighestIds>,
     ended: CancellationToken,
 }
 
 impl Session {
-    pub fn new(log: Arc<Log>, policy: TruncationPolicy) -> Arc<Self> {
+    pub fn new(log: Arc<Log>, policy: TruncationPolicy, known_ids: KnownIds) -> Arc<Self> {
         Arc::new(Self {
             log,
             policy,
             metrics: Metrics::default(),
-            floor: tokio::sync::Mutex::default(),
+            floor: tokio::sync::Mutex::new(Floor::new(Arc::clone(&known_ids))),
+            known_ids,
+            topic_problem: Mutex::default(),
             write_turn: tokio::sync::Mutex::default(),
             parser: Parser::default(),
             jobs: Arc::new(Semaphore::new(MAX_BLOCKING_JOBS)),
             replica: Mutex::default(),
             waiters: Mutex::default(),
             warned_start: AtomicI64::new(0),
-            floored_id: AtomicI32::new(0),
+            warned_void_subjects: AtomicUsize::new(0),
+            floored_ids: Mutex::default(),
             ended: CancellationToken::new(),
         })
     }
@@ -96,12 +106,15 @@ impl Session {
         job: impl FnOnce(&Replica, &Parser) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let replica = self.sync().await?.read_owned().await;
-        self.admit(&replica)?;
+        self.require_servable(&replica)?;
         self.compute(replica, job).await
     }
 
-    /// Applies the truncation policy.
-    pub fn admit(&self, replica: &Replica) -> Result<()> {
+    /// Refuses to serve part of a topic, or of a history if the truncation policy says so.
+    pub fn require_servable(&self, replica: &Replica) -> Result<()> {
+        if let Some(problem @ TopicProblem::Partitions(_)) = *self.topic_problem.lock() {
+            return Err(problem.into());
+        }
         if replica.is_whole() || self.policy == TruncationPolicy::Warn {
             return Ok(());
         }
@@ -146,14 +159,21 @@ impl Session {
     async fn refresh(&self) -> Result<SharedReplica> {
         let replica = self.read_log().await;
         let replica = replica.map_err(|error| RegistryError::from_log(&format!("read {SCHEMAS_TOPIC}"), &error))?;
+        if !self.has_replayed() || self.topic_problem.lock().is_some() {
+            self.check_topic().await?;
+        }
         *self.replica.lock() = Some(Arc::clone(&replica));
-        let highest_id = {
+        let risen_ids = {
             let replica = replica.read().await;
             self.warn_of_truncation(&replica);
+            self.warn_of_void_subjects(&replica);
             self.metrics.observe(&replica);
-            replica.state.ids.highest
+            let highest = &replica.state.ids.highest;
+            self.floored_ids.lock().raise_to(highest).then(|| highest.clone())
         };
-        self.raise_floor(highest_id).await;
+        if let Some(ids) = risen_ids {
+            self.raise_floor(&ids).await;
+        }
         Ok(replica)
     }
 
@@ -197,12 +217,20 @@ impl Session {
         tracing::warn!("{SCHEMAS_TOPIC} is truncated and starts at offset {start}: {consequence}");
     }
 
+    fn warn_of_void_subjects(&self, replica: &Replica) {
+        let count = replica.void_subjects.len();
+        if self.warned_void_subjects.fetch_max(count, Relaxed) < count {
+            tracing::warn!(
+                "{SCHEMAS_TOPIC} has void records of subjects that are not served (GET /status names them: {count} in \
+                 all). That passes after a race between registries; a backup must be restored into a new, empty topic"
+            );
+        }
+    }
+
     /// Covers ids from other writers of the topic. Reads go on if this fails; each write insists on it.
-    async fn raise_floor(&self, id: i32) {
-        if self.floored_id.fetch_max(id, Relaxed) < id
-            && let Err(error) = self.floor.lock().await.confirm(&self.log, id).await
-        {
-            tracing::warn!("could not record that schema id {id} is taken: {:?}", error.to_string());
+    async fn raise_floor(&self, ids: &HighestIds) {
+        if let Err(error) = self.floor.lock().await.confirm(&self.log, ids).await {
+            tracing::warn!("could not record which schema ids are taken: {:?}", error.to_string());
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::error::Result;
 use crate::fuzz::{contents, fuzz_records, land, replay};
 use crate::log::Stored;
-use crate::model::{Config, Level, Mode, Selector};
+use crate::model::{Mode, Selector};
 use crate::parser::Parser;
 use crate::plan::{delete, register, settings};
 use crate::record::Draft;
@@ -17,23 +17,23 @@ use crate::{SchemaRequest, checkpoint};
 
 fn random_write(rng: &mut Rng, replica: &Replica, parser: &Parser) -> Result<Vec<Draft>> {
     let state = &replica.state;
-    let subject = ["a", "b"][rng.usize(..2)];
+    let subject = ["a", "b", ":.x:a"][rng.usize(..3)];
     let scope = rng.bool().then_some(subject);
     Ok(match rng.u8(..20) {
         0..6 => {
             let schema = json!({"type": "enum", "name": "E", "symbols": ["A"], "doc": rng.u8(..5).to_string()});
             let request: SchemaRequest = serde_json::from_value(json!({"schema": schema.to_string()})).unwrap();
-            register::register(state, parser, subject, &request, false)?.drafts
+            register::register(state, parser, subject, &request, register::Options::default())?.drafts
         }
         6..9 => delete::subject(state, subject, rng.bool())?.drafts,
         9..13 => delete::version(state, subject, Selector::Number(rng.i32(1..4)), rng.bool())?.drafts,
         13..15 => {
-            let config = Config { compatibility_level: rng.choice([Level::None, Level::Full]), ..Config::default() };
-            settings::put_config(state, scope, &config)?.drafts
+            let fields = [("compatibility".to_owned(), json!(rng.choice(["NONE", "FULL"])))];
+            settings::put_config(state, scope, &settings::ConfigUpdate::new(fields.into_iter().collect())?)?.drafts
         }
         15 => settings::delete_config(state, scope)?.drafts,
         16 => settings::put_mode(state, scope, rng.choice([Mode::Import, Mode::ReadWrite]).unwrap(), false)?.drafts,
-        17 => settings::delete_mode(state, scope)?.drafts,
+        17 => settings::delete_mode(state, scope, rng.bool())?.drafts,
         _ => checkpoint::plan(replica).drafts,
     })
 }
@@ -59,7 +59,7 @@ fn a_fresh_replay_agrees_with_a_reader_that_saw_every_record() {
                     // The writer was killed between two batches.
                     drafts.truncate(rng.usize(..=drafts.len()));
                 }
-                let records = land(&drafts, seq, witness.cursor.position, rng.i32(0..));
+                let records = land(&drafts, seq, witness.cursor.position, rng.i32(..0));
                 let end = witness.cursor.position + records.len() as i64;
                 witness.advance(Prepared::new(&records), Cursor { position: end, start, end, anchor: None });
                 log.extend(records);

@@ -6,9 +6,9 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-use crate::error::{RegistryError, Result};
+use crate::context;
 use crate::ids::Ids;
-use crate::model::{Config, Definition, Mode, Selector, Visibility};
+use crate::model::{Config, Definition, Mode, Visibility};
 use crate::record::{Change, Draft, Malformed, Registered, Scope};
 
 /// Where a record stands in the log.
@@ -17,6 +17,8 @@ pub(crate) struct Origin<'a> {
     pub offset: i64,
     pub key: &'a [u8],
     pub seq: Option<i64>,
+    /// The size of its key and value.
+    pub size_bytes: usize,
 }
 
 /// The records that have set one entry. Sequenced writes each have a key of their own, and a deletion must leave a
@@ -26,13 +28,13 @@ pub(crate) struct Sources {
     /// The offset of the record that gave the entry its value.
     pub offset: i64,
     key: Box<[u8]>,
-    sequenced: bool,
+    seq: Option<i64>,
     earlier: Vec<(i64, Box<[u8]>)>,
 }
 
 impl Sources {
     fn new(origin: Origin) -> Self {
-        Self { offset: origin.offset, key: origin.key.into(), sequenced: origin.seq.is_some(), earlier: Vec::new() }
+        Self { offset: origin.offset, key: origin.key.into(), seq: origin.seq, earlier: Vec::new() }
     }
 
     fn add(&mut self, origin: Origin) {
@@ -45,7 +47,10 @@ impl Sources {
 
     /// A tombstone for an earlier write does not remove a later one, just as compaction would not.
     fn yields_to(&self, tombstone: Origin) -> bool {
-        !self.sequenced || tombstone.seq.is_none_or(|seq| seq >= self.offset)
+        let (Some(own), Some(seq)) = (self.seq, tombstone.seq) else { return true };
+        // The key of a restored record may have a higher `seq` than those that were written after it.
+        let is_for_restored_record = seq > tombstone.offset && own == self.offset;
+        seq >= own && !is_for_restored_record
     }
 
     /// Forgets the records before `offset`, and tells whether the entry outlives them.
@@ -80,7 +85,7 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    fn position(&self, number: i32) -> Result<usize, usize> {
+    pub fn position(&self, number: i32) -> Result<usize, usize> {
         self.versions.binary_search_by_key(&number, |version| version.number)
     }
 }
@@ -89,6 +94,8 @@ impl Subject {
 pub(crate) struct Setting<T> {
     pub value: T,
     pub sources: Sources,
+    /// The size of the record that gave it its value.
+    pub size_bytes: usize,
 }
 
 #[derive(Debug, Default)]
@@ -97,6 +104,8 @@ pub(crate) struct State {
     pub ids: Ids,
     pub configs: BTreeMap<Scope, Setting<Config>>,
     pub modes: BTreeMap<Scope, Setting<Mode>>,
+    /// By the context's name. A context that has such a record exists even while it is empty.
+    pub context_records: BTreeMap<Scope, Setting<()>>,
 }
 
 impl State {
@@ -115,23 +124,31 @@ impl State {
             Change::Config { scope, value } => put_setting(&mut self.configs, scope, value, origin),
             Change::Mode { scope, value } => put_setting(&mut self.modes, scope, value, origin),
             Change::DeleteSubject { subject, up_to_version } => self.soft_delete(&subject, up_to_version, origin),
-            Change::ClearSubject { scope: None } => self.retain_versions(|version| !version.deleted),
-            Change::ClearSubject { scope: Some(subject) } => {
+            Change::ClearSubject { scope: Some(subject) } if !context::split(&subject).1.is_empty() => {
                 let deleted: Vec<_> = self.versions(&subject, Visibility::Deleted).map(|v| v.number).collect();
                 deleted.into_iter().for_each(|number| self.erase_version(&subject, number));
             }
+            Change::ClearSubject { scope } => {
+                self.retain_versions(|name, version| !(version.deleted && context::covers(scope.as_deref(), name)));
+            }
+            Change::Context { name, exists } => {
+                put_setting(&mut self.context_records, Some(name), exists.then_some(()), origin);
+            }
+            Change::CheckpointBegin { highest_ids } => _ = self.ids.highest.raise_to(&highest_ids),
             Change::CheckpointEnd { begin } if begin >= unbroken_from => self.keep_from(begin),
-            Change::CheckpointEnd { .. } | Change::Nothing => {}
+            Change::CheckpointEnd { .. } | Change::CopyEnd | Change::Nothing => {}
         }
         Ok(())
     }
 
     /// Makes sure that the record's id stands for no other schema.
     fn free_id(&mut self, subject: &str, number: i32, new: &Registered, unbroken_from: i64) -> Result<(), Malformed> {
-        let Some(bound) = self.ids.binding(new.id).filter(|bound| bound.definition != new.definition) else {
+        let context = new.definition.context();
+        let has_id = |version: &Version| version.id == new.id && version.definition.context() == context;
+        let Some(bound) = self.ids.binding(context, new.id).filter(|bound| bound.definition != new.definition) else {
             return Ok(());
         };
-        let overwrites_only_use = bound.uses == 1 && self.version(subject, number).is_some_and(|v| v.id == new.id);
+        let overwrites_only_use = bound.uses == 1 && self.version(subject, number).is_some_and(has_id);
         if overwrites_only_use {
             return Ok(());
         }
@@ -139,7 +156,7 @@ impl State {
             return Err(Malformed::IdTaken(new.id));
         }
         // The old schema's deletion was among the missed records.
-        self.retain_versions(|version| version.id != new.id);
+        self.retain_versions(|_, version| !has_id(version));
         Ok(())
     }
 
@@ -147,7 +164,7 @@ impl State {
         let Registered { id, definition, deleted } = new;
         let ids = &mut self.ids;
         let fresh = |ids: &mut Ids, definition| {
-            let definition = ids.bind(id, definition, origin.offset);
+            let definition = ids.bind(name, id, definition, origin.offset);
             Version { number, id, definition, deleted, sources: Sources::new(origin) }
         };
         let Some(subject) = self.subjects.get_mut(name) else {
@@ -159,8 +176,8 @@ impl State {
             Err(index) => subject.versions.insert(index, fresh(ids, definition)),
             Ok(index) => {
                 let version = &mut subject.versions[index];
-                ids.release(version.id);
-                version.definition = ids.bind(id, definition, origin.offset);
+                ids.release(name, version.id, &version.definition);
+                version.definition = ids.bind(name, id, definition, origin.offset);
                 version.id = id;
                 version.deleted = deleted;
                 version.sources.add(origin);
@@ -171,7 +188,7 @@ impl State {
     fn erase_version(&mut self, name: &str, number: i32) {
         let Some(subject) = self.subjects.get_mut(name) else { return };
         let Some(version) = subject.position(number).ok().and_then(|i| subject.versions.remove(i)) else { return };
-        self.ids.release(version.id);
+        self.ids.release(name, version.id, &version.definition);
         subject.erased += 1;
         if subject.versions.is_empty() {
             self.subjects.remove(name);
@@ -187,12 +204,12 @@ impl State {
         }
     }
 
-    fn retain_versions(&mut self, mut keep: impl FnMut(&mut Version) -> bool) {
-        self.subjects.retain(|_, subject| {
+    fn retain_versions(&mut self, mut keep: impl FnMut(&str, &mut Version) -> bool) {
+        self.subjects.retain(|name, subject| {
             subject.versions.retain_mut(|version| {
-                let kept = keep(version);
+                let kept = keep(name, version);
                 if !kept {
-                    self.ids.release(version.id);
+                    self.ids.release(name, version.id, &version.definition);
                     subject.erased += 1;
                 }
                 kept
@@ -203,9 +220,10 @@ impl State {
 
     /// A complete checkpoint began at `offset`, so whatever it did not rewrite is gone.
     fn keep_from(&mut self, offset: i64) {
-        self.retain_versions(|version| version.sources.keep_from(offset));
+        self.retain_versions(|_, version| version.sources.keep_from(offset));
         self.configs.retain(|_, setting| setting.sources.keep_from(offset));
         self.modes.retain(|_, setting| setting.sources.keep_from(offset));
+        self.context_records.retain(|_, record| record.sources.keep_from(offset));
         for subject in self.subjects.values_mut() {
             subject.deletions = None;
             subject.erased = subject.versions.back().map_or(0, |last| last.number as usize - subject.versions.len());
@@ -217,95 +235,13 @@ fn put_setting<T>(settings: &mut BTreeMap<Scope, Setting<T>>, scope: Scope, valu
     match (settings.get_mut(&scope), value) {
         (Some(setting), Some(value)) => {
             setting.value = value;
+            setting.size_bytes = origin.size_bytes;
             setting.sources.add(origin);
         }
-        (None, Some(value)) => _ = settings.insert(scope, Setting { value, sources: Sources::new(origin) }),
+        (None, Some(value)) => {
+            _ = settings.insert(scope, Setting { value, sources: Sources::new(origin), size_bytes: origin.size_bytes })
+        }
         (Some(setting), None) if setting.sources.yields_to(origin) => _ = settings.remove(&scope),
         (_, None) => {}
-    }
-}
-
-impl State {
-    /// A version, live or soft-deleted.
-    pub fn version(&self, subject: &str, number: i32) -> Option<&Version> {
-        let subject = self.subjects.get(subject)?;
-        subject.versions.get(subject.position(number).ok()?)
-    }
-
-    /// A subject's versions, oldest first.
-    pub fn versions(&self, subject: &str, visible: Visibility) -> impl DoubleEndedIterator<Item = &Version> + use<'_> {
-        let all = self.subjects.get(subject).into_iter().flat_map(|subject| &subject.versions);
-        all.filter(move |version| visible.shows(version.deleted))
-    }
-
-    /// Every version of every subject, in no order.
-    pub fn all_versions(&self) -> impl Iterator<Item = (&str, &Version)> {
-        self.subjects.iter().flat_map(|(name, subject)| subject.versions.iter().map(move |version| (&**name, version)))
-    }
-
-    /// The names of the subjects that have a visible version, sorted.
-    pub fn subject_names(&self, prefix: &str, visible: Visibility) -> Vec<&str> {
-        let shown = |subject: &Subject| match visible {
-            Visibility::Deleted => subject.versions.iter().all(|version| version.deleted),
-            _ => subject.versions.iter().rev().any(|version| visible.shows(version.deleted)),
-        };
-        let matching = self.subjects.iter().filter(|(name, subject)| name.starts_with(prefix) && shown(subject));
-        let mut names: Vec<_> = matching.map(|(name, _)| &**name).collect();
-        names.sort_unstable();
-        names
-    }
-
-    pub fn require_subject(&self, subject: &str, visible: Visibility) -> Result<()> {
-        self.versions(subject, visible).next_back().map(drop).ok_or_else(|| RegistryError::subject_not_found(subject))
-    }
-
-    pub fn select(&self, subject: &str, selector: Selector, visible: Visibility) -> Result<&Version> {
-        self.require_subject(subject, visible)?;
-        match selector {
-            Selector::Latest => [Visibility::Live, visible]
-                .into_iter()
-                .find_map(|visible| self.versions(subject, visible).next_back())
-                .ok_or_else(|| RegistryError::version_not_found("latest")),
-            Selector::Number(number) => self
-                .version(subject, number)
-                .filter(|version| visible.shows(version.deleted))
-                .ok_or_else(|| RegistryError::version_not_found(number)),
-        }
-    }
-
-    /// The sorted ids of the visible schemas that refer to a version of `subject` whose number `matches`.
-    pub fn referrers(&self, subject: &str, matches: impl Fn(i32) -> bool, visible: Visibility) -> Vec<i32> {
-        let refers = |version: &Version| {
-            visible.shows(version.deleted)
-                && version.definition.references.iter().any(|r| r.subject == subject && matches(r.version))
-        };
-        let mut ids: Vec<_> = self.all_versions().filter(|(_, v)| refers(v)).map(|(_, v)| v.id).collect();
-        ids.sort_unstable();
-        ids.dedup();
-        ids
-    }
-
-    pub fn own_config(&self, subject: Option<&str>) -> Option<&Setting<Config>> {
-        self.configs.get(&subject.map(str::to_owned))
-    }
-
-    pub fn own_mode(&self, subject: Option<&str>) -> Option<&Setting<Mode>> {
-        self.modes.get(&subject.map(str::to_owned))
-    }
-
-    /// The settings in force: the subject's, else the global ones, else the defaults.
-    pub fn config(&self, subject: Option<&str>) -> Config {
-        let own = |subject| self.own_config(subject).map(|setting| &setting.value);
-        let mut config = Config::default().or(own(subject)).or(own(None));
-        config.compatibility_level.get_or_insert_default();
-        config
-    }
-
-    /// The mode in force.
-    pub fn mode(&self, subject: Option<&str>) -> Mode {
-        match self.own_mode(None).map(|setting| setting.value).unwrap_or_default() {
-            Mode::ReadOnlyOverride => Mode::ReadOnlyOverride,
-            global => self.own_mode(subject).map_or(global, |setting| setting.value),
-        }
     }
 }

@@ -1,11 +1,14 @@
 //! What `GET /status` reports: the damage that a registry starting now would find in the log.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::log::SCHEMAS_TOPIC;
 use crate::model::Reference;
 use crate::replica::Replica;
 use crate::state::{Subject, Version};
+use crate::topic_check::TopicProblem;
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,10 +38,12 @@ pub(crate) struct Status<'a> {
     dangling_references: Vec<Dangling<'a>>,
     malformed_records: u64,
     void_records: u64,
+    void_subjects: &'a BTreeSet<String>,
+    topic_problem: Option<String>,
 }
 
 impl<'a> Status<'a> {
-    pub fn of(replica: &'a Replica) -> Self {
+    pub fn of(replica: &'a Replica, topic_problem: Option<TopicProblem>) -> Self {
         let history = match (replica.log_is_whole(), replica.is_whole()) {
             (true, _) => History::Whole,
             (false, true) => History::InMemory,
@@ -54,6 +59,8 @@ impl<'a> Status<'a> {
             dangling_references: dangling_references(replica),
             malformed_records: replica.malformed,
             void_records: replica.void,
+            void_subjects: &replica.void_subjects,
+            topic_problem: topic_problem.map(|problem| problem.to_string()),
         }
     }
 }
@@ -82,7 +89,7 @@ fn dangling_references(replica: &Replica) -> Vec<Dangling<'_>> {
     let mut dangling = Vec::new();
     for (subject, version) in state.all_versions() {
         for reference in &version.definition.references {
-            if !state.version(&reference.subject, reference.version).is_some_and(|target| in_log(replica, target)) {
+            if !state.target(&version.definition, reference).is_some_and(|target| in_log(replica, target)) {
                 dangling.push(Dangling { subject, version: version.number, reference });
             }
         }

@@ -11,8 +11,10 @@ use crate::log::{Backoff, Entry, LogError, SCHEMAS_TOPIC};
 use crate::parser::Parser;
 use crate::plan::Plan;
 use crate::record::Draft;
-use crate::replica::Replica;
+use crate::replica::{Cursor, Replica};
+use crate::sequence::Stamp;
 use crate::session::Session;
+use crate::topic_check::TopicProblem;
 
 /// How long a write keeps trying, from when its turn comes, while other writers beat it.
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
@@ -37,8 +39,9 @@ impl Session {
     ) -> Result<T> {
         let session = Arc::clone(self);
         self.detach(async move {
+            let topic_problem = session.check_topic().await?;
             let _turn = session.write_turn.lock().await;
-            session.write_in_turn(if_cut, Arc::new(decide)).await
+            session.write_in_turn(if_cut, topic_problem, Arc::new(decide)).await
         })
         .await
     }
@@ -46,6 +49,7 @@ impl Session {
     async fn write_in_turn<T: Send + 'static>(
         self: &Arc<Self>,
         if_cut: IfCut,
+        topic_problem: Option<TopicProblem>,
         decide: Arc<impl Fn(&Replica, &Parser) -> Result<Plan<T>> + Send + Sync + 'static>,
     ) -> Result<T> {
         let deadline = Instant::now() + WRITE_DEADLINE;
@@ -56,9 +60,11 @@ impl Session {
             let began = Instant::now();
             let replica = self.sync_for_writing().await?;
             if if_cut == IfCut::ObeyPolicy {
-                self.admit(&replica)?;
+                self.require_servable(&replica)?;
             }
-            let (position, end, highest_id) = (replica.cursor.position, replica.cursor.end, replica.state.ids.highest);
+            let Cursor { position, end, .. } = replica.cursor;
+            let mut highest_ids = replica.state.ids.highest.clone();
+            let is_in_copy = replica.sequencer.is_in_copy();
             let decide = Arc::clone(&decide);
             let plan = match self.compute(replica, move |replica, parser| decide(replica, parser)).await {
                 Err(error) if matches!(error.code, Code::SubjectNotFound | Code::VersionNotFound) => {
@@ -69,8 +75,17 @@ impl Session {
             if plan.drafts.is_empty() {
                 return Ok(plan.reply);
             }
-            if position >= end {
-                self.floor.lock().await.raise(&self.log, highest_id.max(plan.id)).await?;
+            if let Some(problem) = topic_problem {
+                return Err(problem.into());
+            }
+            if position >= end && is_in_copy {
+                // Whether it lands or another registry's does, the plan is made again.
+                self.commit(position, &[Draft::copy_end()]).await?;
+            } else if position >= end {
+                if let Some((context, id)) = &plan.id {
+                    highest_ids.raise(context, *id);
+                }
+                self.floor.lock().await.raise(&self.log, &highest_ids).await?;
                 if self.commit(position, &plan.drafts).await? {
                     return Ok(plan.reply);
                 }
@@ -94,7 +109,7 @@ impl Session {
     }
 
     /// The current replica, with `ids.highest` covering every id ever used. The floor is consulted only if records
-    /// were missed: it also holds ids that were reserved for writes that lost their race, which are free.
+    /// were missed: it also holds ids that were reserved for writes that never landed, which are free.
     async fn sync_for_writing(self: &Arc<Self>) -> Result<OwnedRwLockReadGuard<Replica>> {
         let shared = self.sync().await?;
         loop {
@@ -106,7 +121,7 @@ impl Session {
             drop(replica);
             let floor = self.floor.lock().await.reload(&self.log).await?;
             let mut replica = shared.write().await;
-            replica.state.ids.highest = replica.state.ids.highest.max(floor);
+            replica.state.ids.highest.raise_to(&floor);
             replica.gaps_at_floor_check = Some(gaps);
         }
     }
@@ -134,7 +149,7 @@ impl Session {
         let mut backoff = Backoff::default();
         let mut unanswered = Vec::new();
         loop {
-            let node = fastrand::i32(0..i32::MAX);
+            let node = Stamp::fresh_node();
             let stamp =
                 |(draft, seq): (&Draft, i64)| Entry { key: draft.key_at(seq, node), value: draft.value.clone() };
             let entries: Vec<_> = batch.iter().zip(offset..).map(stamp).collect();

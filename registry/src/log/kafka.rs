@@ -8,10 +8,12 @@ use lowmark_net::client::{Client, ClientError, ClientOptions, FetchOptions, NewT
 use lowmark_net::security::ClientSecurity;
 use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Record};
 
-use super::{Backoff, Bounds, CALL_TIMEOUT, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
+use super::{Backoff, Bounds, CALL_TIMEOUT, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored, TopicFacts};
 
 const POLICY: &str = "cleanup.policy";
 const RETENTION: [&str; 2] = ["retention.ms", "retention.bytes"];
+/// How many replicas a new topic gets, if the cluster has as many brokers.
+const REPLICAS: usize = 3;
 
 pub(super) struct KafkaLog(Client);
 
@@ -55,7 +57,10 @@ impl From<ClientError> for LogError {
 impl LogTransport for KafkaLog {
     fn create_topic<'a>(&'a self, topic: &'a str) -> Call<'a, ()> {
         Box::pin(async move {
-            self.0.create_topic(&NewTopic::new(topic, 1).config(POLICY, "compact")).await?;
+            let brokers = self.0.metadata(Some(&[])).await?.brokers.len();
+            let replication_factor = Some(brokers.min(REPLICAS) as i16);
+            let wanted = NewTopic { replication_factor, ..NewTopic::new(topic, 1) };
+            self.0.create_topic(&wanted.config(POLICY, "compact")).await?;
             Ok(())
         })
     }
@@ -67,8 +72,29 @@ impl LogTransport for KafkaLog {
         })
     }
 
+    fn describe<'a>(&'a self, topic: &'a str) -> Call<'a, TopicFacts> {
+        Box::pin(async move {
+            let metadata = self.0.metadata(Some(&[topic])).await?;
+            let partitions = metadata.topic(topic).ok_or(LogError::UnknownTopic)?.partitions.len();
+            let configs = match self.0.describe_topic_configs(topic).await {
+                Err(ClientError::Unsupported { .. }) => Vec::new(),
+                Err(error) if error.code() == Some(ResponseError::TopicAuthorizationFailed) => Vec::new(),
+                // The broker that was asked has yet to learn of a new topic.
+                Err(error) if error.code() == Some(ResponseError::UnknownTopicOrPartition) => Vec::new(),
+                configs => configs?,
+            };
+            let value = |name: &str| configs.iter().find(|config| config.name == name)?.value.as_deref();
+            let expires = value(POLICY).is_some_and(|policy| policy.contains("delete"))
+                && RETENTION.into_iter().any(|name| value(name).is_some_and(|limit| !limit.starts_with('-')));
+            Ok(TopicFacts { cluster_id: metadata.cluster_id.unwrap_or_default(), partitions, expires })
+        })
+    }
+
     fn read<'a>(&'a self, topic: &'a str, offset: i64) -> Call<'a, Page> {
         Box::pin(async move {
+            // Only ListOffsets refuses to answer while a new leader's high watermark lags behind what was acknowledged.
+            // The client holds the fetch to its answer.
+            self.offset(topic, OffsetSpec::Latest).await?;
             let options = FetchOptions { max_bytes: PAGE_BYTES, read_committed: true, ..FetchOptions::default() };
             let fetched = self.0.fetch(topic, 0, KafkaOffset(offset), options).await?;
             // A batch that was damaged on its way may be sound when it is read again.

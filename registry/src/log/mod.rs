@@ -47,6 +47,15 @@ pub(crate) struct Bounds {
     pub end: i64,
 }
 
+/// What a peer does not say, or may not be asked, has its default.
+#[derive(Debug, Default)]
+pub(crate) struct TopicFacts {
+    pub cluster_id: String,
+    pub partitions: usize,
+    /// Whether retention deletes its records.
+    pub expires: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Page {
     /// None lies before the offset asked for.
@@ -81,6 +90,7 @@ pub(crate) trait LogTransport: Send + Sync {
     /// Creates a compacted topic, unless it exists.
     fn create_topic<'a>(&'a self, topic: &'a str) -> Call<'a, ()>;
     fn bounds<'a>(&'a self, topic: &'a str) -> Call<'a, Bounds>;
+    fn describe<'a>(&'a self, topic: &'a str) -> Call<'a, TopicFacts>;
     /// Reads what is there, without waiting for more.
     fn read<'a>(&'a self, topic: &'a str, offset: i64) -> Call<'a, Page>;
     /// Appends one batch and tells whether it landed at `expected`, if that is given. A transport that can keeps it
@@ -103,6 +113,14 @@ impl Log {
 
     pub async fn bounds(&self, topic: &str) -> Result<Bounds, LogError> {
         retrying(|| self.0.bounds(topic)).await
+    }
+
+    /// A topic that does not exist has the default facts.
+    pub async fn describe(&self, topic: &str) -> Result<TopicFacts, LogError> {
+        match retrying(|| self.0.describe(topic)).await {
+            Err(LogError::UnknownTopic) => Ok(TopicFacts::default()),
+            facts => facts,
+        }
     }
 
     /// The bounds of a topic, which is created if need be.

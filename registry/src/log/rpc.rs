@@ -7,13 +7,13 @@ use lowmark_net::http::{GrpcChannel, grpc_channel};
 use lowmark_net::security::ClientSecurity;
 use lowmark_proto::grpc::log_client::LogClient;
 use lowmark_proto::grpc::{
-    ConsumeRequest, ConsumeResponse, CreateTopicRequest, DeleteRecordsRequest, GetOffsetsRequest, OutOfRange,
-    ProduceRequest, Record,
+    ConsumeRequest, ConsumeResponse, CreateTopicRequest, DeleteRecordsRequest, GetOffsetsRequest, GetOffsetsResponse,
+    OutOfRange, ProduceRequest, Record,
 };
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Request, Status};
 
-use super::{Bounds, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored};
+use super::{Bounds, Call, Entry, LogError, LogTransport, PAGE_BYTES, Page, Stored, TopicFacts};
 
 /// The largest reply that is read. A reply holds at least one record, however large.
 const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -44,6 +44,11 @@ impl RpcLog {
         let wanted =
             ConsumeRequest { topic: topic.into(), offset, max_bytes, read_committed: true, ..Default::default() };
         Ok(self.client()?.consume(request(wanted)).await.map(tonic::Response::into_inner))
+    }
+
+    async fn get_offsets(&self, topic: &str) -> Result<GetOffsetsResponse, LogError> {
+        let reply = self.client()?.get_offsets(request(GetOffsetsRequest { topic: topic.into(), partition: 0 })).await;
+        Ok(reply.map_err(|status| self.failure(&status))?.into_inner())
     }
 
     /// For a peer that does not report the start: the lowest offset that can be read. Its refusal may name that.
@@ -97,14 +102,19 @@ impl LogTransport for RpcLog {
 
     fn bounds<'a>(&'a self, topic: &'a str) -> Call<'a, Bounds> {
         Box::pin(async move {
-            let reply =
-                self.client()?.get_offsets(request(GetOffsetsRequest { topic: topic.into(), partition: 0 })).await;
-            let reply = reply.map_err(|status| self.failure(&status))?.into_inner();
+            let reply = self.get_offsets(topic).await?;
             let start = match reply.start_offset {
                 Some(start) => start,
                 None => self.probe_start(topic, reply.high_watermark).await?,
             };
             Ok(Bounds { start, end: reply.high_watermark.max(start) })
+        })
+    }
+
+    fn describe<'a>(&'a self, topic: &'a str) -> Call<'a, TopicFacts> {
+        Box::pin(async move {
+            let GetOffsetsResponse { cluster_id, partitions, expires, .. } = self.get_offsets(topic).await?;
+            Ok(TopicFacts { cluster_id, partitions: partitions as usize, expires })
         })
     }
 

@@ -87,7 +87,7 @@ fn leftovers<'a>(state: &'a State, subject: &str) -> impl Iterator<Item = Draft>
 
 /// `version` is `None` for all of the subject's.
 fn require_unreferenced(state: &State, subject: &str, version: Option<i32>, by: Visibility) -> Result<()> {
-    let referrers = state.referrers(subject, |number| version.is_none_or(|version| version == number), by);
+    let referrers = state.referrers(subject, version, by);
     let Some(first) = referrers.first() else { return Ok(()) };
     let target = version.map_or(String::new(), |number| format!("version {number} of "));
     Err(Code::Referenced.because(format!(

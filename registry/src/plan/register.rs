@@ -1,31 +1,22 @@
-//! Registering a schema, and finding one that is registered.
+//! Registering a schema.
 
 use std::sync::Arc;
 
-use lowmark_schema::{Format, Schema};
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde::Serialize;
 use uuid::Uuid;
 
+use super::candidate::{Candidate, SchemaRequest};
 use super::{Plan, compatibility, require_valid_subject, require_writable};
+use crate::contract::Document;
 use crate::error::{Code, RegistryError, Result};
-use crate::model::{Definition, Mode, Reference, Selector, Visibility};
+use crate::model::{Definition, Mode, Visibility};
 use crate::parser::{self, Parser};
 use crate::record::Draft;
 use crate::state::{State, Version};
+use crate::{context, limits};
 
-/// The body of a registration, a lookup or a compatibility check.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SchemaRequest {
-    schema: Option<String>,
-    schema_type: Option<String>,
-    references: Option<Vec<Reference>>,
-    metadata: Option<Map<String, Value>>,
-    rule_set: Option<Map<String, Value>>,
-    id: Option<i32>,
-    version: Option<i32>,
-}
+/// The version that a request gives to mean "the next, unless the latest holds the schema".
+const NEXT_VERSION: i32 = -1;
 
 /// Where a schema stands in its subject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -35,73 +26,20 @@ pub struct Registration {
     pub guid: Uuid,
 }
 
-/// A request's schema, parsed, and in the form in which it would be stored.
-pub(crate) struct Candidate {
-    pub definition: Definition,
-    pub schema: Arc<Schema>,
-}
-
-impl Candidate {
-    pub fn new(
-        state: &State,
-        parser: &Parser,
-        subject: &str,
-        request: &SchemaRequest,
-        normalize: bool,
-    ) -> Result<Self> {
-        let normalize = normalize || state.config(Some(subject)).normalize == Some(true);
-        let text = request.schema.clone().filter(|text| !text.trim().is_empty());
-        let text = text.ok_or_else(|| RegistryError::invalid_schema("the field 'schema' is missing or empty"))?;
-        let format = match request.schema_type.as_deref() {
-            None | Some("") => Format::Avro,
-            Some(name) => name.parse().map_err(RegistryError::invalid_schema)?,
-        };
-        let mut references = request.references.clone().unwrap_or_default();
-        for reference in references.iter_mut().filter(|reference| reference.version == -1) {
-            let latest = state.select(&reference.subject, Selector::Latest, Visibility::Live);
-            reference.version = latest.map_err(|_| RegistryError::invalid_schema(parser::missing(reference)))?.number;
-        }
-        if normalize {
-            references.sort();
-            references.dedup();
-        }
-        let object = |fields: &Option<Map<_, _>>| fields.clone().map(|fields| Box::new(Value::Object(fields)));
-        let given = Definition::new(format, text, references, object(&request.metadata), object(&request.rule_set));
-        let schema = parser.parse_new(state, &given).map_err(RegistryError::invalid_schema)?;
-        let definition = given.with_text(if normalize { schema.normalized() } else { schema.canonical() });
-        Ok(Self { definition, schema })
-    }
-
-    /// The subject's newest visible version that holds this schema.
-    pub fn find<'a>(
-        &self,
-        state: &'a State,
-        parser: &Parser,
-        subject: &str,
-        visible: Visibility,
-    ) -> Option<&'a Version> {
-        let versions = || state.versions(subject, visible).rev();
-        let exact = versions().find(|version| *version.definition == self.definition);
-        exact.or_else(|| versions().find(|version| self.is_reprint_of(state, parser, &version.definition)))
-    }
-
-    fn is_reprint_of(&self, state: &State, parser: &Parser, stored: &Definition) -> bool {
-        if !stored.same_apart_from_text(&self.definition) {
-            return false;
-        }
-        if stored.canonical_guid.get().is_some_and(|guid| *guid != self.definition.guid()) {
-            return false;
-        }
-        let Ok(schema) = parser.parse_stored(state, stored) else { return false };
-        let reprinted = stored.with_text(schema.canonical());
-        stored.canonical_guid.get_or_init(|| reprinted.guid());
-        reprinted == self.definition
-    }
+/// A registration's query parameters.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    pub normalize: bool,
+    /// Skips the compatibility check.
+    pub force: bool,
 }
 
 /// What a registration comes to.
 pub(crate) struct Outcome {
+    /// The subject, after any alias.
+    pub subject: String,
     pub registration: Registration,
+    pub definition: Arc<Definition>,
     /// Whether the subject has a soft-deleted version with the same id, which [`super::delete::superseded`] removes.
     pub supersedes: bool,
 }
@@ -109,29 +47,34 @@ pub(crate) struct Outcome {
 pub(crate) fn register(
     state: &State,
     parser: &Parser,
-    subject: &str,
+    name: &str,
     request: &SchemaRequest,
-    normalize: bool,
+    options: Options,
 ) -> Result<Plan<Outcome>> {
+    let subject = &state.subject_named(name);
     require_valid_subject(subject)?;
-    let candidate = Candidate::new(state, parser, subject, request, normalize)?;
-    let wanted_id = request.id.filter(|id| *id >= 0);
-    let wanted_version = request.version.filter(|version| *version > 0);
-    let existing = match wanted_version {
-        Some(number) => state.version(subject, number).filter(|v| !v.deleted && *v.definition == candidate.definition),
-        None => candidate.find(state, parser, subject, Visibility::Live),
+    let importing = state.mode(Some(subject)) == Mode::Import;
+    let previous = state.latest(subject).filter(|_| request.has_contract() && !importing);
+    let mut candidate = Candidate::new(state, parser, subject, request, previous, options.normalize)?;
+    if let Some(rule_set) = &candidate.definition.rule_set {
+        rule_set.fields().validate()?;
+    }
+    let outcome = |id, version, definition: Arc<Definition>| Outcome {
+        subject: subject.clone(),
+        registration: Registration { id, version, guid: definition.guid() },
+        definition,
+        supersedes: false,
     };
+    let wanted_id = request.id.filter(|id| *id >= 0);
+    let existing = find_repeated(&mut candidate, request, importing)?;
     if let Some(version) = existing.filter(|version| wanted_id.is_none_or(|id| id == version.id)) {
-        let registration = Registration { id: version.id, version: version.number, guid: version.definition.guid() };
-        return Ok(Plan::new(Vec::new(), Outcome { registration, supersedes: false }));
+        return Ok(Plan::new(Vec::new(), outcome(version.id, version.number, Arc::clone(&version.definition))));
     }
 
     require_writable(state, Some(subject))?;
-    require_live_references(state, &candidate.definition)?;
-    let importing = state.mode(Some(subject)) == Mode::Import;
     let (id, version) = match (importing, wanted_id) {
-        (false, None) => place_new(state, parser, subject, &candidate, wanted_version)?,
-        (true, Some(id)) => place_imported(state, subject, &candidate.definition, existing, id, wanted_version)?,
+        (false, None) => place_new(&mut candidate, request.version.unwrap_or(0), options.force)?,
+        (true, Some(id)) => place_imported(&candidate, existing, id, request.version.filter(|number| *number > 0))?,
         (false, Some(_)) => {
             return Err(
                 Code::NotPermitted.because(format!("Subject {subject} is not in import mode, so 'id' is refused"))
@@ -141,36 +84,70 @@ pub(crate) fn register(
             return Err(Code::NotPermitted.because(format!("Subject {subject} is in import mode, so 'id' is required")));
         }
     };
-    let definition = state.ids.binding(id).map_or(&candidate.definition, |binding| &binding.definition);
+    require_room(state, subject, &candidate.definition)?;
+    let context = context::of(subject);
+    let definition = match state.ids.binding(context, id) {
+        Some(binding) => Arc::clone(&binding.definition),
+        None => Arc::new(candidate.definition),
+    };
+    let mut drafts = Vec::new();
+    if context != context::DEFAULT && !state.context_records.contains_key(&Some(context.to_owned())) {
+        drafts.push(Draft::context(context));
+    }
+    drafts.push(Draft::schema(subject, version, id, &definition, false));
     let supersedes = state.versions(subject, Visibility::Deleted).any(|old| old.id == id && old.number < version);
-    Ok(Plan {
-        drafts: vec![Draft::schema(subject, version, id, definition, false)],
-        id,
-        reply: Outcome { registration: Registration { id, version, guid: definition.guid() }, supersedes },
-    })
+    let reply = Outcome { supersedes, ..outcome(id, version, definition) };
+    Ok(Plan { drafts, id: Some((context.to_owned(), id)), reply })
 }
 
-fn require_live_references(state: &State, definition: &Definition) -> Result<()> {
-    let is_live = |r: &&Reference| state.version(&r.subject, r.version).is_some_and(|target| !target.deleted);
-    match definition.references.iter().find(|reference| !is_live(reference)) {
-        Some(reference) => Err(RegistryError::invalid_schema(parser::missing(reference))),
-        None => Ok(()),
+/// The live version that the request only repeats. If there is none, the candidate has inherited what it should.
+fn find_repeated<'a>(
+    candidate: &mut Candidate<'a>,
+    request: &SchemaRequest,
+    importing: bool,
+) -> Result<Option<&'a Version>> {
+    let live = candidate.state.versions(candidate.subject, Visibility::Live).rev();
+    let versions: Vec<_> = match request.version {
+        Some(number @ 1..) => live.filter(|version| version.number == number).collect(),
+        Some(NEXT_VERSION) => live.take(1).collect(),
+        _ => live.collect(),
+    };
+    if importing {
+        // An import may have given one schema several ids.
+        let (same_id, others) = versions.into_iter().partition(|version| Some(version.id) == request.id);
+        return match candidate.find_among(same_id)? {
+            None => candidate.find_among(others),
+            found => Ok(found),
+        };
     }
+    // A body with no text is an edit, and the config's defaults and overrides apply even to a known text.
+    let searches_as_given = request.text().is_some() && !candidate.config.adds_to_schemas();
+    if searches_as_given && let Some(found) = candidate.find_among(versions.clone())? {
+        return Ok(Some(found));
+    }
+    if candidate.inherit() || !searches_as_given { candidate.find_among(versions) } else { Ok(None) }
 }
 
-/// The id and version of an ordinary registration.
-fn place_new(
-    state: &State,
-    parser: &Parser,
-    subject: &str,
-    candidate: &Candidate,
-    wanted_version: Option<i32>,
-) -> Result<(i32, i32)> {
+/// The id and version of an ordinary registration. `wanted_version` is 0 if the request names none.
+fn place_new(candidate: &mut Candidate, wanted_version: i32, force: bool) -> Result<(i32, i32)> {
+    let (state, subject) = (candidate.state, candidate.subject);
+    candidate.validate()?;
+    for reference in &candidate.definition.references {
+        if state.target(&candidate.definition, reference).is_none_or(|target| target.deleted) {
+            return Err(parser::missing(reference));
+        }
+    }
     let version = next_version(state, subject)?;
-    if let Some(wanted) = wanted_version.filter(|wanted| *wanted != version) {
-        return Err(RegistryError::invalid_schema(format!("the next version is {version}, not {wanted}")));
+    if wanted_version > 0 && wanted_version != version {
+        return Err(RegistryError::invalid_schema(format!("the next version is {version}, not {wanted_version}")));
     }
-    let problems = compatibility::with_subject(state, parser, subject, candidate);
+    let metadata = candidate.definition.metadata.as_ref().map(|given| given.fields().clone()).unwrap_or_default();
+    if wanted_version != 0 || metadata.version().is_some() {
+        let numbered = Document::new(metadata.with_version(Some(version)));
+        candidate.definition =
+            candidate.definition.with_contract(Some(numbered), candidate.definition.rule_set.clone());
+    }
+    let problems = if force { Vec::new() } else { compatibility::with_subject(candidate)? };
     if !problems.is_empty() {
         return Err(Code::Incompatible.because(format!(
             "Schema being registered is incompatible with an earlier schema for subject \"{subject}\", details: [{}]",
@@ -178,26 +155,30 @@ fn place_new(
         )));
     }
     let definition = &candidate.definition;
-    let id = (candidate.find(state, parser, subject, Visibility::Deleted).map(|version| version.id))
-        .or_else(|| state.ids.find(definition.guid(), |other| other == definition))
-        .or_else(|| state.ids.highest.checked_add(1))
+    let revivable = state.versions(subject, Visibility::Deleted).rev().filter(|old| {
+        old.definition.context() == definition.context() && old.definition.same_apart_from_text(definition)
+    });
+    let id = (candidate.find_among(revivable.collect())?.map(|version| version.id))
+        .or_else(|| state.ids.find(definition))
+        .or_else(|| state.ids.highest.of(definition.context()).checked_add(1))
         .ok_or_else(|| Code::NotPermitted.because(format!("No id is left: {} has been used", i32::MAX)))?;
     Ok((id, version))
 }
 
 /// The id and version of an import, which may not change what either already stands for.
 fn place_imported(
-    state: &State,
-    subject: &str,
-    definition: &Definition,
+    candidate: &Candidate,
     existing: Option<&Version>,
     id: i32,
     wanted_version: Option<i32>,
 ) -> Result<(i32, i32)> {
-    if state.ids.binding(id).is_some_and(|binding| *binding.definition != *definition) {
+    let Candidate { state, subject, definition, .. } = candidate;
+    if let Some(bound) = state.ids.binding(definition.context(), id).map(|binding| &*binding.definition)
+        && !(bound.same_apart_from_text(definition) && (bound.text == definition.text || candidate.means(bound)?))
+    {
         return Err(Code::NotPermitted.because(format!("Id {id} already stands for another schema")));
     }
-    if let Some(existing) = existing {
+    if let Some(existing) = existing.filter(|existing| *existing.definition == *definition) {
         return Err(Code::IdMismatch.because(format!("The schema is registered with id {}, not {id}", existing.id)));
     }
     let version = wanted_version.map_or_else(|| next_version(state, subject), Ok)?;
@@ -210,4 +191,16 @@ fn place_imported(
 fn next_version(state: &State, subject: &str) -> Result<i32> {
     let highest = state.versions(subject, Visibility::All).next_back().map_or(0, |version| version.number);
     highest.checked_add(1).ok_or_else(|| Code::NotPermitted.because(format!("Subject {subject} has no version left")))
+}
+
+fn require_room(state: &State, subject: &str, definition: &Definition) -> Result<()> {
+    if !state.subjects.contains_key(subject) {
+        limits::SUBJECTS.check(state.subjects.len() + 1)?;
+        let contexts = state.contexts();
+        if !contexts.contains(definition.context()) {
+            limits::CONTEXTS.check(contexts.len() + 1)?;
+        }
+    }
+    limits::VERSIONS.check(state.ids.uses + 1)?;
+    limits::SCHEMA_BYTES.check(state.ids.bytes + subject.len() + definition.size_bytes())
 }

@@ -9,8 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use crate::context;
 use crate::error::{Code, RegistryError, Result};
 use crate::model::{Selector, Visibility};
+use crate::record::Scope;
+use crate::state::State;
 
 /// The largest request body. A schema must also fit the topic's `max.message.bytes`.
 pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
@@ -60,8 +63,14 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
     }
 }
 
-/// A request's decoded path and query parameters. Those that no handler asks for are ignored.
+/// The context of a request whose path began with `/contexts/NAME`.
+#[derive(Clone)]
+pub(super) struct PathContext(pub String);
+
+/// A request's decoded path and query parameters. Those that Confluent's registry ignores are ignored here too.
+#[derive(Clone)]
 pub(super) struct Params {
+    context: Option<PathContext>,
     path: Vec<(String, String)>,
     query: Vec<(String, String)>,
 }
@@ -74,7 +83,8 @@ impl<S: Send + Sync> FromRequestParts<S> for Params {
         let path = path.map_err(|rejection| Code::BadRequest.because(rejection.body_text()))?;
         let Query(query) =
             Query::try_from_uri(&parts.uri).map_err(|error| Code::BadRequest.because(error.body_text()))?;
-        Ok(Self { path: path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect(), query })
+        let path = path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        Ok(Self { context: parts.extensions.get().cloned(), path, query })
     }
 }
 
@@ -83,9 +93,50 @@ impl Params {
         self.path.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
-    /// The subject of a route that always has one.
-    pub fn subject(&self) -> &str {
-        self.segment("subject").unwrap_or_default()
+    pub fn context(&self) -> &str {
+        self.context.as_ref().map_or(context::DEFAULT, |context| &context.0)
+    }
+
+    /// The subject in the path, with the path's context unless it has its own.
+    pub fn qualified_subject(&self) -> String {
+        let name = self.segment("subject").unwrap_or_default();
+        if self.context() == context::DEFAULT { name.to_owned() } else { context::qualify(self.context(), name).into() }
+    }
+
+    /// The subject that the path stands for, after any alias.
+    pub fn subject(&self, state: &State) -> String {
+        state.subject_named(&self.qualified_subject())
+    }
+
+    /// What a config or a mode in the path applies to.
+    pub fn scope(&self) -> Scope {
+        let name = context::qualify(self.context(), self.segment("subject").unwrap_or_default());
+        (!name.is_empty()).then(|| name.into_owned())
+    }
+
+    /// The `subjectPrefix` within the path's context, or `default` if the request has neither.
+    pub fn prefix(&self, default: &str) -> String {
+        match (&self.context, self.values("subjectPrefix").next()) {
+            (None, None) => default.to_owned(),
+            (_, prefix) => context::qualify(self.context(), prefix.unwrap_or_default()).into_owned(),
+        }
+    }
+
+    /// The `format`, in lower case.
+    pub fn format(&self) -> Result<String> {
+        let format = self.text("format").trim().to_ascii_lowercase();
+        if matches!(format.as_str(), "ignore_extensions" | "logical") {
+            return Err(Code::Unprocessable.because(format!("The format '{format}' is not supported")));
+        }
+        Ok(format)
+    }
+
+    /// Refuses parameters that Confluent's registry acts on and this one cannot.
+    pub fn refuse(&self, names: &[&str]) -> Result<()> {
+        match names.iter().find(|name| !self.text(name).is_empty()) {
+            Some(name) => Err(Code::Unprocessable.because(format!("The parameter '{name}' is not supported"))),
+            None => Ok(()),
+        }
     }
 
     pub fn version(&self) -> Result<Selector> {
@@ -94,8 +145,10 @@ impl Params {
             Ok(-1) => Ok(Selector::Latest),
             Ok(number @ 1..) => Ok(Selector::Number(number)),
             _ if text.trim().eq_ignore_ascii_case("latest") => Ok(Selector::Latest),
+            // Clients match on this wording.
             _ => Err(Code::InvalidVersion.because(format!(
-                "The version '{text}' is not valid: expected a number from 1 to 2^31-1, or \"latest\""
+                "The specified version '{text}' is not a valid version id. Allowed values are between [1, 2^31-1] and \
+                 the string \"latest\""
             ))),
         }
     }

@@ -1,6 +1,8 @@
 //! `/subjects` and `/compatibility`.
 
 use axum::extract::State as Shared;
+use lowmark_schema::Format;
+use serde::Serialize;
 use serde_json::json;
 
 use super::http::{Body, Params, Reply, reply, verbatim};
@@ -9,58 +11,72 @@ use crate::Registry;
 use crate::error::{Code, RegistryError, Result};
 use crate::model::{Selector, Visibility};
 use crate::parser::Parser;
-use crate::plan::register::{Candidate, SchemaRequest};
+use crate::plan::candidate::{self, Candidate, SchemaRequest};
+use crate::plan::register::{Options, Outcome, Registration};
 use crate::plan::{self, compatibility};
 use crate::state::{State, Version};
 use crate::writer::IfCut;
 
+#[derive(Serialize)]
+struct RegisteredView<'a> {
+    id: i32,
+    version: i32,
+    #[serde(flatten)]
+    schema: SchemaView<'a>,
+}
+
 pub(super) async fn list(Shared(registry): Shared<Registry>, params: Params) -> Reply {
-    answer(&registry, move |state, _| {
-        // Confluent's clients send this prefix for "every context".
-        let prefix = params.text("subjectPrefix");
-        params.page(state.subject_names(prefix.strip_prefix(":*:").unwrap_or(prefix), params.list_visibility()))
-    })
-    .await
+    answer(&registry, move |state, _| params.page(state.subject_names(&params.prefix(":*:"), params.list_visibility())))
+        .await
 }
 
 pub(super) async fn versions(Shared(registry): Shared<Registry>, params: Params) -> Reply {
     answer(&registry, move |state, _| {
-        let visible = params.list_visibility();
-        state.require_subject(params.subject(), if visible == Visibility::Live { visible } else { Visibility::All })?;
-        params.page(state.versions(params.subject(), visible).map(|version| version.number))
+        let (subject, visible) = (params.subject(state), params.list_visibility());
+        state.require_subject(&subject, if visible == Visibility::Live { visible } else { Visibility::All })?;
+        if params.flag("deletedAsNegative") {
+            let signed = |version: &Version| if version.deleted { -version.number } else { version.number };
+            return params.page(state.versions(&subject, Visibility::All).map(signed));
+        }
+        params.page(state.versions(&subject, visible).map(|version| version.number))
     })
     .await
 }
 
 pub(super) async fn version(Shared(registry): Shared<Registry>, params: Params) -> Reply {
-    answer(&registry, move |state, parser| show(state, parser, named(state, &params)?, &params)).await
+    answer(&registry, move |state, parser| {
+        let (subject, version) = find_version(state, &params, params.visibility())?;
+        show(state, parser, &subject, version, &params)
+    })
+    .await
 }
 
 pub(super) async fn version_text(Shared(registry): Shared<Registry>, params: Params) -> Reply {
     answer(&registry, move |state, parser| {
-        let view = SchemaView::new(state, parser, &named(state, &params)?.definition, &params)?;
-        Ok(verbatim(view.schema.into_owned()))
+        let (_, version) = find_version(state, &params, params.visibility())?;
+        Ok(verbatim(SchemaView::new(state, parser, &version.definition, &params)?.schema.into_owned()))
     })
     .await
 }
 
 pub(super) async fn referenced_by(Shared(registry): Shared<Registry>, params: Params) -> Reply {
     answer(&registry, move |state, _| {
-        let target = state.select(params.subject(), params.version()?, Visibility::All)?.number;
-        params.page(state.referrers(params.subject(), |number| number == target, params.visibility()))
+        let (subject, target) = find_version(state, &params, Visibility::All)?;
+        params.page(state.referrers(&subject, Some(target.number), params.visibility()))
     })
     .await
 }
 
 pub(super) async fn latest_with_metadata(Shared(registry): Shared<Registry>, params: Params) -> Reply {
     answer(&registry, move |state, parser| {
-        state.require_subject(params.subject(), params.visibility())?;
+        let subject = params.subject(state);
+        state.require_subject(&subject, params.visibility())?;
         let matches = |version: &&Version| {
             let mut wanted = params.values("key").zip(params.values("value"));
             wanted.all(|(key, value)| version.definition.property(key) == Some(value))
         };
-        let found = state.versions(params.subject(), params.visibility()).rfind(matches);
-        show(state, parser, found.ok_or_else(schema_not_found)?, &params)
+        let found = state.versions(&subject, params.visibility()).rfind(matches);
+        show(state, parser, &subject, found.ok_or_else(|| Code::SchemaNotFound.because("Schema not found"))?, &params)
     })
     .await
 }
@@ -70,7 +86,23 @@ pub(super) async fn register(
     params: Params,
     Body(request): Body<SchemaRequest>,
 ) -> Reply {
-    reply(registry.register_with(params.subject().to_owned(), request, params.flag("normalize")).await?)
+    let options = Options { normalize: params.flag("normalize"), force: params.flag("force") };
+    let has_format = !params.format()?.is_empty();
+    let descriptor = request.text().filter(|text| !text.contains([';', '{', '"'])).map(str::to_owned);
+    let outcome = registry.register_with(params.qualified_subject(), request, options).await?;
+    let Outcome { registration: Registration { id, version, .. }, definition, .. } = outcome;
+    if has_format {
+        return answer(&registry, move |state, parser| {
+            reply(RegisteredView { id, version, schema: SchemaView::new(state, parser, &definition, &params)? })
+        })
+        .await;
+    }
+    let mut schema = SchemaView::stored(&definition);
+    // Clients cache the reply's text by id, and one that sends a base64 descriptor can read no other form.
+    if let (Format::Protobuf, Some(descriptor)) = (definition.format, descriptor) {
+        schema.schema = descriptor.into();
+    }
+    reply(RegisteredView { id, version, schema })
 }
 
 pub(super) async fn look_up(
@@ -79,10 +111,9 @@ pub(super) async fn look_up(
     Body(request): Body<SchemaRequest>,
 ) -> Reply {
     answer(&registry, move |state, parser| {
-        let (subject, visible) = (params.subject(), params.visibility());
-        state.require_subject(subject, visible)?;
-        let candidate = Candidate::new(state, parser, subject, &request, params.flag("normalize"))?;
-        show(state, parser, candidate.find(state, parser, subject, visible).ok_or_else(schema_not_found)?, &params)
+        let (normalize, visible) = (params.flag("normalize"), params.visibility());
+        let (subject, found) = candidate::look_up(state, parser, &params.subject(state), &request, normalize, visible)?;
+        show(state, parser, &subject, found, &params)
     })
     .await
 }
@@ -90,7 +121,7 @@ pub(super) async fn look_up(
 pub(super) async fn delete(Shared(registry): Shared<Registry>, params: Params) -> Reply {
     let session = registry.session();
     let deleted = session.write(IfCut::ObeyPolicy, move |replica, _| {
-        plan::delete::subject(&replica.state, params.subject(), params.flag("permanent"))
+        plan::delete::subject(&replica.state, &params.subject(&replica.state), params.flag("permanent"))
     });
     reply(deleted.await?)
 }
@@ -100,12 +131,13 @@ pub(super) async fn delete_version(Shared(registry): Shared<Registry>, params: P
     let (mut selector, permanent) = (params.version()?, params.flag("permanent"));
     if permanent && selector == Selector::Latest {
         // Pinned now: tombstones apply even if they lose a race, and a second try would take the next version too.
-        let subject = params.subject().to_owned();
-        let last = session.read(move |replica, _| plan::delete::last_version(&replica.state, &subject));
+        let params = params.clone();
+        let last =
+            session.read(move |replica, _| plan::delete::last_version(&replica.state, &params.subject(&replica.state)));
         selector = Selector::Number(last.await?);
     }
     let deleted = session.write(IfCut::ObeyPolicy, move |replica, _| {
-        plan::delete::version(&replica.state, params.subject(), selector, permanent)
+        plan::delete::version(&replica.state, &params.subject(&replica.state), selector, permanent)
     });
     reply(deleted.await?)
 }
@@ -116,8 +148,9 @@ pub(super) async fn check_subject(
     Body(request): Body<SchemaRequest>,
 ) -> Reply {
     answer(&registry, move |state, parser| {
-        let candidate = Candidate::new(state, parser, params.subject(), &request, params.flag("normalize"));
-        verdict(candidate.map(|new| compatibility::with_subject(state, parser, params.subject(), &new)), &params)
+        let subject = params.subject(state);
+        let candidate = validated(state, parser, &subject, &request, &params);
+        verdict(candidate.and_then(|new| compatibility::with_subject(&new)), &params)
     })
     .await
 }
@@ -128,17 +161,29 @@ pub(super) async fn check_version(
     Body(request): Body<SchemaRequest>,
 ) -> Reply {
     answer(&registry, move |state, parser| {
-        let (subject, selector) = (params.subject(), params.version()?);
-        let old = state.select(subject, selector, Visibility::Live).ok();
+        let (subject, selector) = (params.subject(state), params.version()?);
+        let old = state.select(&subject, selector, Visibility::Live).ok();
         if let (None, Selector::Number(number)) = (old, selector) {
             return Err(RegistryError::version_not_found(number));
         }
-        let level = state.config(Some(subject)).compatibility_level.unwrap_or_default();
-        let problems = |new| old.map(|old| compatibility::with_version(state, parser, level, old, &new));
-        let candidate = Candidate::new(state, parser, subject, &request, params.flag("normalize"));
-        verdict(candidate.map(|new| problems(new).unwrap_or_default()), &params)
+        let candidate = validated(state, parser, &subject, &request, &params);
+        verdict(candidate.and_then(|new| compatibility::with_versions(&new, Vec::from_iter(old))), &params)
     })
     .await
+}
+
+/// The request's schema as a registration would see it, with the metadata that it would inherit.
+fn validated<'a>(
+    state: &'a State,
+    parser: &'a Parser,
+    subject: &'a str,
+    request: &SchemaRequest,
+    params: &Params,
+) -> Result<Candidate<'a>> {
+    let mut candidate = Candidate::new(state, parser, subject, request, None, params.flag("normalize"))?;
+    candidate.validate()?;
+    candidate.inherit();
+    Ok(candidate)
 }
 
 /// A verbose check reports an invalid schema as one more problem.
@@ -146,18 +191,25 @@ fn verdict(problems: Result<Vec<String>>, params: &Params) -> Reply {
     if !params.flag("verbose") {
         return reply(json!({"is_compatible": problems?.is_empty()}));
     }
-    let messages = problems.unwrap_or_else(|error| vec![error.to_string()]);
+    let messages = match problems {
+        Err(error) if error.code == Code::InvalidSchema => vec![error.to_string()],
+        problems => problems?,
+    };
     reply(json!({"is_compatible": messages.is_empty(), "messages": messages}))
 }
 
-fn named<'a>(state: &'a State, params: &Params) -> Result<&'a Version> {
-    state.select(params.subject(), params.version()?, params.visibility())
+/// The version in the path, and the subject in which it was found.
+fn find_version<'a>(state: &'a State, params: &Params, visible: Visibility) -> Result<(String, &'a Version)> {
+    let (subject, selector) = (params.subject(state), params.version()?);
+    match state.select(&subject, selector, visible) {
+        Ok(version) => Ok((subject, version)),
+        Err(not_found) => {
+            let select = |name: String| state.select(&name, selector, visible).ok().map(|version| (name, version));
+            state.search_path(&subject).into_iter().find_map(select).ok_or(not_found)
+        }
+    }
 }
 
-fn show(state: &State, parser: &Parser, version: &Version, params: &Params) -> Reply {
-    reply(VersionView::new(params.subject(), version, SchemaView::new(state, parser, &version.definition, params)?))
-}
-
-fn schema_not_found() -> RegistryError {
-    Code::SchemaNotFound.because("Schema not found")
+fn show(state: &State, parser: &Parser, subject: &str, version: &Version, params: &Params) -> Reply {
+    reply(VersionView::new(subject, version, SchemaView::new(state, parser, &version.definition, params)?))
 }

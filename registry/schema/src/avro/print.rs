@@ -73,7 +73,9 @@ impl Printer<'_> {
                 self.finish(object([("type", "map".into()), ("values", values)]), properties)
             }
             Type::Union(branches) => branches.iter().map(|&id| self.any_type(id, space)).collect::<Result<_, _>>()?,
-            Type::Named(named) if (named.imported && !self.inline) || !self.defined.insert(id) => reference(named, space).into(),
+            Type::Named(named) if (named.imported && !self.inline) || !self.defined.insert(id) => {
+                reference(named, space).into()
+            }
             Type::Named(named) => self.definition(named, space)?,
         };
         self.depth -= 1;

@@ -11,12 +11,13 @@ use std::mem::discriminant;
 use regex::Regex;
 
 use super::model::{Extras, Model, NodeId, Shape};
-use crate::{Policy, SchemaError};
 use crate::comparison::{Comparison, Findings, Verdict};
 use crate::error::brief;
+use crate::{Policy, SchemaError};
 
 pub(crate) fn compare(reader: &Model, writer: &Model, policy: Policy) -> Result<Vec<String>, SchemaError> {
-    let mut diff = Diff { reader, writer, policy, swapped: false, comparison: Comparison::new(), patterns: HashMap::new() };
+    let mut diff =
+        Diff { reader, writer, policy, swapped: false, comparison: Comparison::new(), patterns: HashMap::new() };
     let verdict = diff.pair(reader.root, writer.root)?;
     Ok(diff.comparison.messages("#", verdict))
 }
