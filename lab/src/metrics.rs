@@ -1,28 +1,9 @@
 //! `/metrics`, in Prometheus's text format. Its labels are API, error and topic names, none of which needs escaping.
 
-use std::fmt::{Display, Write};
-
 use lowmark_cluster::Bounds;
+use lowmark_net::prometheus::Exposition;
 
 use crate::{Lab, error_name};
-
-#[derive(Default)]
-struct Exposition(String);
-
-impl Exposition {
-    /// A name that ends in `_total` is a counter, and any other a gauge.
-    fn family(&mut self, name: &str, help: &str, samples: impl IntoIterator<Item = (String, impl Display)>) {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(self.0, "# HELP lowmark_{name} {help}\n# TYPE lowmark_{name} {kind}");
-        for (labels, value) in samples {
-            let _ = writeln!(self.0, "lowmark_{name}{labels} {value}");
-        }
-    }
-
-    fn single(&mut self, name: &str, help: &str, value: impl Display) {
-        self.family(name, help, [(String::new(), value)]);
-    }
-}
 
 impl Lab {
     pub(crate) fn metrics(&self) -> String {

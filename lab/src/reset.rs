@@ -1,10 +1,16 @@
 //! The two resets: back to a fresh start, or only to empty logs under clients that go on.
 
+use std::time::Duration;
+
 use lowmark_cluster::{Access, Partition};
+use lowmark_registry::ID_FLOOR_TOPIC;
 use serde_json::json;
 
 use crate::coordinators::coordinator_failed;
 use crate::{Batch, Lab, LabError};
+
+/// How long a reset waits to learn which schema ids were used. The log's broker may have been stopped.
+const SCHEMA_IDS_WAIT: Duration = Duration::from_secs(2);
 
 impl Lab {
     /// Back to a fresh start on the same ports. A data folder that the user chose is emptied only with `force`.
@@ -12,8 +18,15 @@ impl Lab {
         self.check_reset(force)?;
         self.with_listeners(|lab| async move {
             lab.faults().clear();
+            // Schema ids go on counting, since clients cache them.
+            if lab.cluster().topic(ID_FLOOR_TOPIC).is_some() {
+                let _ = tokio::time::timeout(SCHEMA_IDS_WAIT, lab.registry().load_used_ids()).await;
+            }
             let outcome = lab.door().reset().await;
             lab.registry().forget();
+            if outcome.is_ok() && lab.cluster().is_durable() {
+                lab.registry().store_used_ids().await.map_err(|error| LabError::Failed(error.to_string()))?;
+            }
             lab.begin_again().await?;
             Ok(outcome?)
         })

@@ -2,11 +2,13 @@
 //!
 //! - [`client`] is the Kafka client of the command line, the registry and the follower.
 //! - [`http`] serves every listener but Kafka's.
+//! - [`prometheus`] writes the text of `/metrics`.
 //! - [`security`] holds TLS and SASL for all of them, on both sides.
 
 mod accept;
 pub mod client;
 pub mod http;
+pub mod prometheus;
 pub mod security;
 
 pub use accept::accept_connections;

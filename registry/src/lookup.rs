@@ -7,14 +7,15 @@ use serde::Serialize;
 use uuid::Uuid;
 
 use crate::config::{LogEndpoint, RegistryConfig};
-use crate::error::{RegistryError, Result};
-use crate::model::Visibility;
+use crate::error::Result;
+use crate::model::{Definition, Visibility};
 use crate::state::State;
-use crate::{Registry, parser};
+use crate::{Registry, context, parser};
 
 /// How a record names its schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SchemaKey {
+    /// An id of the default context.
     Id(i32),
     Guid(Uuid),
 }
@@ -39,17 +40,18 @@ pub struct SubjectVersion {
 
 impl RegisteredSchema {
     fn find(state: &State, key: SchemaKey) -> Result<Option<Self>> {
-        let id = match key {
-            SchemaKey::Id(id) => Some(id),
-            SchemaKey::Guid(guid) => state.ids.find(guid, |_| true),
+        let found = match key {
+            SchemaKey::Id(id) => state.ids.binding(context::DEFAULT, id).map(|binding| (id, &binding.definition)),
+            SchemaKey::Guid(guid) => state.ids.with_guid(guid).next(),
         };
-        let Some((id, binding)) = id.and_then(|id| Some((id, state.ids.binding(id)?))) else { return Ok(None) };
-        let definition = &binding.definition;
+        found.map(|(id, definition)| Self::new(state, id, definition)).transpose()
+    }
+
+    fn new(state: &State, id: i32, definition: &Definition) -> Result<Self> {
         let mut dependencies = Vec::new();
-        parser::resolve(state, &definition.references, &mut HashSet::new(), &mut dependencies)
-            .map_err(RegistryError::invalid_schema)?;
+        parser::resolve(state, definition, &mut HashSet::new(), &mut dependencies)?;
         let dependencies = dependencies.iter().map(|found| (found.name.into(), found.text.into())).collect();
-        Ok(Some(Self { id, format: definition.format, text: definition.text.clone(), dependencies }))
+        Ok(Self { id, format: definition.format, text: definition.text.clone(), dependencies })
     }
 
     /// Parses the schema. This is CPU-bound.
@@ -83,9 +85,10 @@ impl Registry {
     pub async fn latest_schema(&self, subject: &str) -> Result<Option<RegisteredSchema>> {
         let subject = subject.to_owned();
         self.session()
-            .read(move |replica, _| match replica.state.versions(&subject, Visibility::Live).next_back() {
-                Some(latest) => RegisteredSchema::find(&replica.state, SchemaKey::Id(latest.id)),
-                None => Ok(None),
+            .read(move |replica, _| {
+                let state = &replica.state;
+                let latest = state.latest(&state.subject_named(&subject));
+                latest.map(|latest| RegisteredSchema::new(state, latest.id, &latest.definition)).transpose()
             })
             .await
     }

@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use lowmark_net::prometheus::Exposition;
+
 use crate::replica::Replica;
 
 #[derive(Default)]
@@ -39,7 +41,8 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
-        [
+        let mut out = Exposition::default();
+        for (name, help, meter) in [
             ("replays_total", "Replays of _schemas that were started.", &self.replays),
             ("replay_failures_total", "Replays of _schemas that failed.", &self.replay_failures),
             ("rebuilds_total", "Rereads of _schemas after a gap that may have held a deletion.", &self.rebuilds),
@@ -49,12 +52,9 @@ impl Metrics {
             ("log_start_offset", "The start offset of _schemas when it was last read.", &self.start_offset),
             ("history_cut", "1 if _schemas is truncated and no complete checkpoint survives.", &self.history_cut),
             ("malformed_records", "Records of _schemas that were skipped.", &self.malformed),
-        ]
-        .map(|(name, help, meter)| {
-            let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-            let name = format!("lowmark_registry_{name}");
-            format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {}\n", meter.0.load(Relaxed))
-        })
-        .concat()
+        ] {
+            out.single(&format!("registry_{name}"), help, meter.0.load(Relaxed));
+        }
+        out.0
     }
 }

@@ -4,7 +4,7 @@
 //! so it sees every write acknowledged before it, by any registry. Requests that wait together share that read.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, Semaphore, oneshot};
@@ -48,6 +48,7 @@ pub(crate) struct Session {
     warned_void_subjects: AtomicUsize,
     /// The highest ids that a read has tried to put under the floor.
     floored_ids: Mutex<HighestIds>,
+    leaves_floor_alone: AtomicBool,
     ended: CancellationToken,
 }
 
@@ -68,6 +69,7 @@ impl Session {
             warned_start: AtomicI64::new(0),
             warned_void_subjects: AtomicUsize::new(0),
             floored_ids: Mutex::default(),
+            leaves_floor_alone: AtomicBool::new(false),
             ended: CancellationToken::new(),
         })
     }
@@ -88,7 +90,7 @@ impl Session {
 
     /// Keeps reads from writing to the id floor.
     pub fn leave_floor_alone(&self) {
-        self.floored_id.store(i32::MAX, Relaxed);
+        self.leaves_floor_alone.store(true, Relaxed);
     }
 
     /// Starts `work` in a task that outlives its caller but not the session.
@@ -171,7 +173,9 @@ impl Session {
             let highest = &replica.state.ids.highest;
             self.floored_ids.lock().raise_to(highest).then(|| highest.clone())
         };
-        if let Some(ids) = risen_ids {
+        if let Some(ids) = risen_ids
+            && !self.leaves_floor_alone.load(Relaxed)
+        {
             self.raise_floor(&ids).await;
         }
         Ok(replica)

@@ -16,16 +16,22 @@ use crate::caller::Caller;
 const PRODUCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn get_offsets(caller: &Caller, request: GetOffsetsRequest) -> Result<GetOffsetsResponse, Status> {
+    let topic = caller.cluster.topic(&request.topic);
     let resource = Resource::topic(request.topic, Operation::Describe).partition(request.partition, None);
     caller
         .serve(rpc_methods::GET_OFFSETS, resource, async |call| {
             let partition = call.partition()?;
             partition.admit(Access::default())?;
             let bounds = partition.bounds();
+            let log = topic.as_ref().map(|topic| &topic.config.log);
             Ok(GetOffsetsResponse {
                 start_offset: Some(bounds.start.0),
                 high_watermark: bounds.high_watermark.0,
                 last_stable_offset: bounds.last_stable.0,
+                partitions: topic.as_ref().map_or(0, |topic| topic.partitions.len() as i32),
+                expires: log
+                    .is_some_and(|log| log.delete && (log.retention_ms.is_some() || log.retention_bytes.is_some())),
+                cluster_id: caller.cluster.id().to_owned(),
             })
         })
         .await

@@ -42,7 +42,8 @@ async fn records_have_the_format_that_other_registries_read(rig: Rig) {
     let api = rig.registry();
     let registered = api.ok("POST /subjects/s/versions", json!({"schema": "\"string\""})).await;
     // The MD5 of the schema's text.
-    assert_eq!(registered, json!({"id": 1, "version": 1, "guid": "095d71cf-1255-6b9d-5e33-0ad575b3df5d"}));
+    let guid = "095d71cf-1255-6b9d-5e33-0ad575b3df5d";
+    assert_eq!(registered, json!({"id": 1, "version": 1, "guid": guid, "schemaType": "AVRO", "schema": "\"string\""}));
     api.ok("PUT /config", json!({"compatibility": "FULL"})).await;
     api.delete("/subjects/s").await;
     api.ok("PUT /mode/s", json!({"mode": "READONLY"})).await;
@@ -120,7 +121,7 @@ async fn bad_requests_name_their_cause_and_write_nothing(rig: Rig) {
         (register, json!({"schema": "\"int\"", "id": 7}), 42205, "import mode"),
         (register, json!({"schema": oversized.to_string()}), 42209, "max.message.bytes"),
         ("PUT /config", json!({"compatibility": "SIDEWAYS"}), 42203, "FULL_TRANSITIVE"),
-        ("PUT /config", json!({"alias": "other"}), 422, "alias"),
+        ("PUT /config", json!({"aliasForDeks": "other"}), 422, "aliasForDeks"),
         ("PUT /mode", json!({"mode": "OFF"}), 42204, "IMPORT"),
     ];
     for (line, body, code, cause) in cases {

@@ -23,6 +23,7 @@ mod api;
 mod checkpoint;
 mod compatibility;
 mod deletion;
+mod histories;
 mod old_peer;
 mod replay;
 mod rig;

@@ -24,7 +24,7 @@ over_both_transports!(
     a_schema_that_another_writer_printed_differently_is_recognised,
     a_topic_that_was_created_anew_is_replayed,
     a_lost_suffix_is_noticed_even_if_the_log_has_grown_back,
-    a_reset_broker_has_an_empty_registry,
+    a_reset_empties_the_registry_and_ids_go_on_counting,
 );
 
 async fn two_hundred_first_requests_share_one_replay_that_outlives_the_first_caller(rig: Rig) {
@@ -193,10 +193,10 @@ async fn a_lost_suffix_is_noticed_even_if_the_log_has_grown_back(rig: Rig) {
     assert_eq!(api.get("/subjects").await, json!(["s1", "s4"]));
 }
 
-async fn a_reset_broker_has_an_empty_registry(rig: Rig) {
+async fn a_reset_empties_the_registry_and_ids_go_on_counting(rig: Rig) {
     let built_in = rig.built_in();
     built_in.post("/subjects/old/versions", &avro(1)).await.unwrap();
     rig.admin.post("/v1/reset", &json!({})).await.unwrap();
-    assert_eq!(built_in.post("/subjects/new/versions", &avro(2)).await.unwrap()["id"], 1);
+    assert_eq!(built_in.post("/subjects/new/versions", &avro(2)).await.unwrap()["id"], 2);
     assert_eq!(built_in.get("/subjects").await.unwrap(), json!(["new"]));
 }

@@ -115,6 +115,21 @@ impl Rig {
         self.kafka.produce(SCHEMAS_TOPIC, 0, batch.finish()).await.unwrap();
     }
 
+    /// Produces a backup into a new topic, as a console producer would: the records get the offsets from 0 on.
+    pub async fn restore(&self, topic: &str, records: Vec<Record>) {
+        self.kafka.create_topic(&NewTopic::new(topic, 1).config("cleanup.policy", "compact")).await.unwrap();
+        for record in records {
+            let mut batch = BatchBuilder::new(Codec::None);
+            batch.push(
+                std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64,
+                record.key.as_deref(),
+                record.value.as_deref(),
+                &[],
+            );
+            self.kafka.produce(topic, 0, batch.finish()).await.unwrap();
+        }
+    }
+
     pub async fn bounds(&self) -> (i64, i64) {
         let offset = async |spec| self.kafka.list_offset(SCHEMAS_TOPIC, 0, spec).await.unwrap().0;
         (offset(OffsetSpec::Earliest).await, offset(OffsetSpec::Latest).await)

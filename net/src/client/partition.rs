@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -11,8 +11,8 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::{
-    BrokerId, DeleteRecordsRequest, FetchRequest, FetchResponse, InitProducerIdRequest, ListOffsetsRequest,
-    OffsetForLeaderEpochRequest, ProduceRequest,
+    BrokerId, DeleteRecordsRequest, FetchRequest, FetchResponse, InitProducerIdRequest, InitProducerIdResponse,
+    ListOffsetsRequest, OffsetForLeaderEpochRequest, ProduceRequest,
 };
 use lowmark_records::{AbortedTransaction, KafkaOffset, Producer, Record, read_fetched};
 
@@ -91,6 +91,20 @@ impl Fetched {
         })
     }
 
+    /// The leader epoch of the last whole batch, if it has one.
+    pub fn last_epoch(&self) -> Option<i32> {
+        let (mut rest, mut last) = (&self.batches[..], None);
+        // A batch begins with its offset and the length of what follows, of which the epoch is the first field.
+        while let Some(mut length) = rest.get(8..12)
+            && let Some((batch, after)) = rest[12..].split_at_checked(length.get_u32() as usize)
+            && let Some(mut epoch) = batch.get(..4)
+        {
+            last = Some(epoch.get_i32());
+            rest = after;
+        }
+        last.filter(|epoch| *epoch >= 0)
+    }
+
     /// The records that a consumer would be given, and the offset to fetch next.
     pub fn records(&self) -> Result<(Vec<Record>, KafkaOffset), ClientError> {
         Ok(read_fetched(&self.batches, self.offset, &self.aborted)?)
@@ -116,10 +130,16 @@ pub(super) fn only<T>(answers: impl IntoIterator<Item = T>) -> Result<T, ClientE
 impl Client {
     /// Gets an id for an idempotent producer. A broker that has just started refuses for a while, which is waited out.
     pub async fn init_producer_id(&self) -> Result<Producer, ClientError> {
-        let request = InitProducerIdRequest::default().with_transactional_id(None);
-        self.route(Target::Controller, Call::new(request, 4), |reply| {
+        let call = Call::new(InitProducerIdRequest::default().with_transactional_id(None), 4);
+        let interpret = |reply: InitProducerIdResponse| {
             ClientError::check(reply.error_code, None)?;
             Ok(Producer { id: reply.producer_id.0, epoch: reply.producer_epoch })
+        };
+        // Asking twice does no harm, so a broker that stays silent gets only a part of the time.
+        self.retry(|| async {
+            let asked = self.route_once(Target::Controller, &call, interpret);
+            let answered = tokio::time::timeout(self.options().timeout / 3, asked).await;
+            answered.unwrap_or(Err(ResponseError::RequestTimedOut.into()))
         })
         .await
     }

@@ -90,6 +90,16 @@ impl Client {
         Ok(client)
     }
 
+    /// A client of the same cluster that sends each request once.
+    pub fn without_retries(&self) -> Self {
+        Self::new(&self.0.bootstrap.join(","), ClientOptions { retries: false, ..self.0.options.clone() })
+    }
+
+    /// The epoch of the partition's leader when it was last looked up.
+    pub fn leader_epoch(&self, topic: &str, partition: i32) -> Option<i32> {
+        self.cached_leader(topic, partition)?.epoch
+    }
+
     pub fn options(&self) -> &ClientOptions {
         &self.0.options
     }

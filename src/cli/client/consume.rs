@@ -4,15 +4,15 @@ use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::ensure;
 use clap::Args;
 use lowmark_lab::{RecordFilter, RecordPart, SchemaCodecs, TopicRecord};
-use lowmark_net::client::{Client, ClientError, FetchOptions, Fetched, OffsetSpec};
+use lowmark_net::client::{ClientError, Fetched, OffsetSpec};
 use lowmark_records::{KafkaOffset, visit_fetched};
 use tokio::task::JoinSet;
 
+use super::cursor::{Cursor, Fetcher, Reset};
 use super::output::{counted, note, printable, stdout_closed, write_json};
 use super::progress::Progress;
 use super::remote::{Kafka, Remote};
@@ -22,7 +22,6 @@ use crate::cli::broker_flags::raise_open_file_limit;
 
 /// Each followed partition has a long poll, and so a connection, of its own.
 const MAX_FOLLOWED_PARTITIONS: usize = 1000;
-const LONG_POLL: Duration = Duration::from_secs(5);
 /// How much of a reply, decompressed, is held in memory at once.
 const CHUNK_BYTES: usize = 8 << 20;
 
@@ -51,6 +50,9 @@ pub struct Consume {
     /// Wait for new records, and do not stop at the high watermark
     #[arg(long, short)]
     follow: bool,
+    /// Where to go on if the log loses the offset that is next, as auto.offset.reset does
+    #[arg(long, value_enum, value_name = "POLICY", default_value = "none")]
+    reset: Reset,
     /// Leave out aborted transactions, and stop before the first open one
     #[arg(long)]
     read_committed: bool,
@@ -97,13 +99,6 @@ fn start(text: &str) -> Result<Start, &'static str> {
         (_, Some(time)) => parse_time(time).map(Start::Time),
         (_, None) => text.parse().map(Start::Offset).map_err(|_| "give an offset, earliest, latest or @MS"),
     }
-}
-
-struct Cursor {
-    partition: i32,
-    next: KafkaOffset,
-    /// Where the log ended when the command began.
-    end: KafkaOffset,
 }
 
 struct Printer<'a> {
@@ -191,26 +186,13 @@ impl Printer<'_> {
             }
             cursor.next = next.map_err(ClientError::from)?;
             self.progress.update(|| {
-                let (records, Cursor { partition, next, end }) = (counted(self.printed, "record"), &*cursor);
+                let (records, Cursor { partition, next, end, .. }) = (counted(self.printed, "record"), &*cursor);
                 format!("Consumed {records}; partition {partition} is at offset {next} of {}", end.max(next))
             });
             if size_bytes < CHUNK_BYTES {
                 return Ok(());
             }
         }
-    }
-}
-
-/// Fetches at `cursor` within the command's timeout, of which the broker may wait half for new records.
-async fn fetch(client: &Client, topic: &str, cursor: &Cursor, read_committed: bool) -> Outcome<Fetched> {
-    let timeout = client.options().timeout;
-    let options = FetchOptions { max_wait: LONG_POLL.min(timeout / 2), read_committed, ..FetchOptions::default() };
-    match tokio::time::timeout(timeout, client.fetch(topic, cursor.partition, cursor.next, options)).await {
-        Ok(fetched) => Ok(fetched?),
-        Err(_) => Err(anyhow!(
-            "a Fetch of partition {} timed out: no reply in {timeout:?}. If a rule holds it, `lowmark why` says so",
-            cursor.partition
-        )),
     }
 }
 
@@ -273,15 +255,23 @@ impl Consume {
         if !(first..=high_watermark).contains(&next) && matches!(self.offset, Start::Offset(_)) {
             return Err(ClientError::OffsetOutOfRange { topic: self.topic.clone(), partition, requested: next });
         }
-        Ok(Cursor { partition, next, end })
+        Ok(Cursor::new(partition, next, end))
+    }
+
+    fn fetcher(&self, kafka: &Kafka) -> Fetcher {
+        let (client, topic) = (kafka.client.clone(), self.topic.clone());
+        Fetcher { client, topic, read_committed: self.read_committed, reset: self.reset }
     }
 
     async fn read_to_end(&self, kafka: &Kafka, cursors: Vec<Cursor>, printer: &mut Printer<'_>) -> Outcome<()> {
         for mut cursor in cursors {
             while cursor.next < cursor.end && !printer.has_enough() {
-                let fetched = fetch(&kafka.client, &self.topic, &cursor, self.read_committed).await?;
-                // An unclean election may have shortened the log since the command began.
-                cursor.end = cursor.end.min(fetched.high_watermark);
+                let fetched = self.fetcher(kafka).fetch(&mut cursor).await?;
+                if fetched.high_watermark < cursor.end {
+                    let (partition, end) = (cursor.partition, fetched.high_watermark);
+                    note(format!("warning: partition {partition} has lost its records from offset {end} on"));
+                    cursor.end = end;
+                }
                 printer.take(&mut cursor, &fetched).await?;
             }
         }
@@ -290,9 +280,9 @@ impl Consume {
 
     async fn read_on(&self, kafka: &Kafka, cursors: Vec<Cursor>, printer: &mut Printer<'_>) -> Outcome<()> {
         raise_open_file_limit();
-        let poll = |cursor: Cursor| {
-            let (client, topic, read_committed) = (kafka.client.clone(), self.topic.clone(), self.read_committed);
-            async move { (fetch(&client, &topic, &cursor, read_committed).await, cursor) }
+        let poll = |mut cursor: Cursor| {
+            let fetcher = self.fetcher(kafka);
+            async move { (fetcher.fetch(&mut cursor).await, cursor) }
         };
         let mut polls: JoinSet<_> = cursors.into_iter().map(poll).collect();
         while !printer.has_enough()

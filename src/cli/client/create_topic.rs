@@ -49,6 +49,20 @@ pub struct CreateTopic {
     schema_type: Option<SchemaType>,
 }
 
+/// A broker describes a config in its own spelling: `0.5` for `0.50`, `true` for `TRUE`, `a,b` for `a, b`.
+fn means_the_same(described: &str, given: &str) -> bool {
+    let given = given.trim();
+    if let (Ok(described), Ok(given)) = (described.parse::<i64>(), given.parse::<i64>()) {
+        described == given
+    } else if let (Ok(described), Ok(given)) = (described.parse::<f64>(), given.parse::<f64>()) {
+        described == given
+    } else if matches!(described, "true" | "false") {
+        described.eq_ignore_ascii_case(given)
+    } else {
+        described.split(',').map(str::trim).eq(given.split(',').map(str::trim))
+    }
+}
+
 impl CreateTopic {
     pub async fn run(self, remote: &Remote, json: bool) -> Outcome<()> {
         let schemas = self.schemas()?;
@@ -124,7 +138,8 @@ impl CreateTopic {
             );
             let present = kafka.client.describe_topic_configs(name).await?;
             for (key, value) in &self.configs {
-                let is_same = present.iter().any(|entry| entry.name == *key && entry.value.as_ref() == Some(value));
+                let current = present.iter().find(|entry| entry.name == *key).and_then(|entry| entry.value.as_deref());
+                let is_same = current.is_some_and(|current| means_the_same(current, value));
                 ensure!(is_same, differs(format!("another value of {key:?}")));
             }
         }

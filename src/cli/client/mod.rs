@@ -3,6 +3,7 @@
 mod alter_topic;
 mod consume;
 mod create_topic;
+mod cursor;
 mod health;
 mod inspect;
 mod offsets;

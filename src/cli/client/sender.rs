@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow};
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use kafka_protocol::messages::{InitProducerIdRequest, MetadataRequest};
 use lowmark_lab::{BatchLimits, NewRecord, PlannedBatch, plan_batches};
-use lowmark_net::client::{ClientError, text};
+use lowmark_net::client::{Client, ClientError, text};
 use lowmark_records::{BatchBuilder, Codec, ProduceRules, Producer, TimestampType};
 use serde_json::json;
 
@@ -34,6 +34,8 @@ pub struct Sender<'a> {
     topic: &'a str,
     /// With an id, a batch that is sent again after a lost reply lands once.
     producer: Option<Producer>,
+    /// It retries only if there is an id.
+    client: Client,
     limits: BatchLimits,
     written: BTreeMap<i32, Written>,
     progress: Progress,
@@ -56,10 +58,16 @@ async fn introduce(kafka: &Kafka, topic: &str) -> Result<Option<Producer>, Clien
         }
         note(format!("Created topic {topic}."));
     }
-    let request = InitProducerIdRequest::default().with_transactional_id(None);
-    let reply = kafka.client.call_broker(&broker.address, 4, Duration::ZERO, &request).await;
-    let granted = reply.ok().filter(|reply| reply.error_code == 0);
-    Ok(granted.map(|reply| Producer { id: reply.producer_id.0, epoch: reply.producer_epoch }))
+    match kafka.client.init_producer_id().await {
+        Err(error)
+            if matches!(error, ClientError::Unsupported { .. })
+                || error.code() == Some(ResponseError::ClusterAuthorizationFailed) =>
+        {
+            note(format!("warning: there is no producer id, so a batch that fails is not sent again: {error}"));
+            Ok(None)
+        }
+        granted => granted.map(Some),
+    }
 }
 
 impl<'a> Sender<'a> {
@@ -80,7 +88,16 @@ impl<'a> Sender<'a> {
             [] => 1,
         };
         let limits = BatchLimits { partitions, rules: ProduceRules::default(), codec, max_records };
-        Ok(Self { kafka, topic, producer, limits, written: BTreeMap::new(), progress: Progress::beside(&io::stdin()) })
+        let client = if producer.is_some() { kafka.client.clone() } else { kafka.client.without_retries() };
+        Ok(Self {
+            kafka,
+            topic,
+            producer,
+            client,
+            limits,
+            written: BTreeMap::new(),
+            progress: Progress::beside(&io::stdin()),
+        })
     }
 
     /// Learns what the topic refuses, so that [`Self::plan`] refuses it first. A client that may not read the topic's
@@ -125,7 +142,7 @@ impl<'a> Sender<'a> {
             records[index].push_to(&mut builder, self.limits.rules.now_ms);
         }
         let count = batch.records.len() as i64;
-        let base = match self.kafka.client.produce(self.topic, batch.partition, builder.finish()).await {
+        let base = match self.client.produce(self.topic, batch.partition, builder.finish()).await {
             Ok(base) => base.0,
             Err(error) if error.code() == Some(ResponseError::MessageTooLarge) => {
                 let other_way = if count > 1 { ", or lower --batch-records" } else { "" };

@@ -2,6 +2,8 @@
 
 use std::process::ExitCode;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use clap::{Args, Subcommand};
 use lowmark_net::client::TopicInfo;
 use serde_json::{Map, Value, json};
@@ -111,13 +113,15 @@ async fn describe(kafka: &Kafka, name: &str, json: bool) -> Outcome<()> {
             "high_watermark": range.map(|(_, end)| end.0),
         }));
     }
+    // Kafka's tools print an id in this form.
+    let id = BASE64_URL_SAFE_NO_PAD.encode(topic.id);
     if json {
-        let (id, internal) = (topic.id.to_string(), topic.is_internal);
+        let internal = topic.is_internal;
         let view =
             json!({ "name": name, "id": id, "internal": internal, "configs": configs, "partitions": partitions });
         return Ok(print_json(&view)?);
     }
-    print_line(format!("{name}: {}, id {}", counted(partitions.len(), "partition"), topic.id))?;
+    print_line(format!("{name}: {}, id {id}", counted(partitions.len(), "partition")))?;
     for (key, value) in &configs {
         print_line(format!("  {key}={}", value.as_str().unwrap_or_default()))?;
     }
