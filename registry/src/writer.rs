@@ -14,7 +14,6 @@ use crate::record::Draft;
 use crate::replica::{Cursor, Replica};
 use crate::sequence::Stamp;
 use crate::session::Session;
-use crate::topic_check::TopicProblem;
 
 /// How long a write keeps trying, from when its turn comes, while other writers beat it.
 const WRITE_DEADLINE: Duration = Duration::from_secs(30);
@@ -39,9 +38,8 @@ impl Session {
     ) -> Result<T> {
         let session = Arc::clone(self);
         self.detach(async move {
-            let topic_problem = session.check_topic().await?;
             let _turn = session.write_turn.lock().await;
-            session.write_in_turn(if_cut, topic_problem, Arc::new(decide)).await
+            session.write_in_turn(if_cut, Arc::new(decide)).await
         })
         .await
     }
@@ -49,9 +47,9 @@ impl Session {
     async fn write_in_turn<T: Send + 'static>(
         self: &Arc<Self>,
         if_cut: IfCut,
-        topic_problem: Option<TopicProblem>,
         decide: Arc<impl Fn(&Replica, &Parser) -> Result<Plan<T>> + Send + Sync + 'static>,
     ) -> Result<T> {
+        let topic_problem = self.check_topic().await?;
         let deadline = Instant::now() + WRITE_DEADLINE;
         // Tombstones take effect wherever they land, so a deletion that lost its race may find its work done.
         let mut unconfirmed_deletion = None;

@@ -20,8 +20,7 @@ use crate::error::Code;
 use crate::{Registry, context};
 use http::{PathContext, reply};
 
-/// The route that `/contexts/NAME` becomes once its context has been taken out. No request can name it, since `-` is
-/// taken for a context too.
+/// The route that `/contexts/NAME` becomes once its context has been taken out.
 const CONTEXT_ITSELF: &str = "/contexts/-";
 
 /// The routes are built on the first request, which keeps them out of the broker's start-up.
