@@ -6,6 +6,7 @@ import select
 import shutil
 import signal
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -86,11 +87,16 @@ def test_a_removed_folder_shows_in_health_and_takes_no_more_writes(start_broker)
 
 
 def test_a_topic_that_was_asked_for_before_a_reset_does_not_outlive_it(durable_broker):
-    for round_ in range(10):
-        names = [f"t{round_}-{number}" for number in range(50)]
-        topics = array(*(string(name) + pack("ih", 1, 1) + array() + array() for name in names))
-        with Connection(durable_broker.kafka) as link:
-            link.send(Api.CREATE_TOPICS, 4, topics + pack("ib", 5000, 0))
+    for _ in range(10):
+        with ExitStack() as cleanup:
+            links = [cleanup.enter_context(Connection(durable_broker.kafka)) for _ in range(20)]
+            # A connection that still waits to be accepted would rightly be served after the reset.
+            for link in links:
+                link.call(Api.API_VERSIONS, 0, b"")
+            for client, link in enumerate(links):
+                names = (f"t{client}-{number}" for number in range(100))
+                topics = array(*(string(name) + pack("ih", 1, 1) + array() + array() for name in names))
+                link.send(Api.CREATE_TOPICS, 4, topics + pack("ib", 5000, 0))
             wait_until(durable_broker.topics, "the first topic")
             durable_broker.reset(force=True)
         assert durable_broker.topics() == []
@@ -128,6 +134,7 @@ def test_a_throwaway_broker_moves_to_the_disk_when_its_data_is_large(start_broke
     temporary = tmp_path_factory.mktemp("t")
     monkeypatch.setenv("TMPDIR", str(temporary))
     broker = start_broker(topics=["t"])
+    assert files_in(temporary) == []
     large = batch(values=[bytes(100_000)])
     with Connection(broker.kafka) as link:
         log = Partition(link, "t")

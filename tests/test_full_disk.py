@@ -1,4 +1,4 @@
-"""A small file system that is really full. Mounting one takes root; `test_disk.py` covers the ordered fault anywhere."""
+"""A small file system that is really full. Mounting one takes root; `test_disk.py` covers the ordered fault."""
 
 import subprocess
 from contextlib import suppress
