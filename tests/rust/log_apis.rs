@@ -325,7 +325,7 @@ async fn create_topics_checks_each_topic_at_every_version() {
                 expected
             );
             let made = &reply.topics[0];
-            assert_eq!(made.topic_id.is_nil(), version < 7 || validate_only);
+            assert_eq!(made.topic_id.is_nil(), version < 7);
             if version >= 5 {
                 let retention =
                     made.configs.iter().flatten().find(|config| config.name.as_str() == "retention.ms").unwrap();
