@@ -25,10 +25,13 @@ def values(broker, topic):
 
 
 @pytest.mark.parametrize("release", ["0.1"])
-def test_a_released_data_folder_opens_whole(release, start_broker, tmp_path):
+@pytest.mark.parametrize(
+    "flags", [[], ["--kafka-version", "3.9"], ["--kafka-version", "4.4", "--first-broker-id", "1"]]
+)
+def test_a_released_data_folder_opens_whole(release, flags, start_broker, tmp_path):
     folder = shutil.copytree(REPOSITORY / f"tests/fixtures/data-{release}", tmp_path / "data")
     run_lowmark("inspect", folder)
-    broker = start_broker(data_dir=folder, settings=KEEP_OFFSETS)
+    broker = start_broker(*flags, data_dir=folder, settings=KEEP_OFFSETS)
 
     assert values(broker, "truncated") == [(offset, str(offset)) for offset in range(25, 65)]
     assert [batch.codec for batch in fetch_batches(broker, "truncated", 25)] == [1, 2, 3, 4, 0]
