@@ -1,0 +1,32 @@
+package kafka.testkit;
+
+import lowmark.embedded.EmbeddedCluster;
+
+/** Hides Kafka 3's class of this name. */
+public final class KafkaClusterTestKit extends EmbeddedCluster {
+    private KafkaClusterTestKit(int brokers) {
+        super(brokers);
+    }
+
+    public static final class Builder {
+        private final KafkaClusterTestKit cluster;
+
+        public Builder(TestKitNodes nodes) {
+            cluster = new KafkaClusterTestKit(nodes.brokers);
+        }
+
+        public Builder setConfigProp(String name, Object value) {
+            cluster.set(name, value);
+            return this;
+        }
+
+        /** As it was before Kafka 3.9. */
+        public Builder setConfigProp(String name, String value) {
+            return setConfigProp(name, (Object) value);
+        }
+
+        public KafkaClusterTestKit build() {
+            return cluster;
+        }
+    }
+}
