@@ -42,7 +42,7 @@ def metadata(project: dict[str, Any], version: str) -> str:
         *(f"Classifier: {classifier}" for classifier in project["classifiers"]),
         "Description-Content-Type: text/markdown",
     ]
-    return "\n".join(lines) + "\n\n" + (SOURCE / project["readme"]).read_text()
+    return "\n".join(lines) + "\n\n" + Path(SOURCE, project["readme"]).read_text()
 
 
 def entry_points(project: dict[str, Any]) -> str:

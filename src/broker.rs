@@ -14,7 +14,8 @@ use crate::{Builder, Error};
 /// A running broker, with its gRPC door, schema registry and admin API.
 ///
 /// It is `Send` and `Sync`, and runs on threads of its own. Its methods block briefly, and may be called from sync and
-/// async code alike. Dropping it stops it, frees its ports and removes its temporary folder.
+/// async code alike. Dropping it stops it, frees its ports and removes its temporary folder. If a panic drops
+/// it, it first prints [`Self::why`].
 ///
 /// ```
 /// let broker = lowmark::Broker::start()?;
@@ -117,6 +118,12 @@ impl Broker {
 
 impl Drop for Broker {
     fn drop(&mut self) {
+        // The test harness shows this with the failure.
+        if std::thread::panicking()
+            && let Ok(why) = self.why()
+        {
+            eprint!("lowmark at {}:\n{why}", self.bootstrap_servers());
+        }
         if let Err(error) = self.shut_down() {
             tracing::error!("the broker did not stop cleanly: {error}");
         }

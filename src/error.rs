@@ -49,6 +49,21 @@ pub enum Error {
     /// The broker is not running, because a restart failed.
     #[error("the broker is stopped")]
     Stopped,
+    /// What was waited for did not happen in time.
+    #[error(transparent)]
+    TimedOut(TimedOut),
+}
+
+/// What was waited for in vain, and then the report of [`crate::Broker::why`].
+#[derive(thiserror::Error)]
+#[error("{0}")]
+pub struct TimedOut(pub(crate) String);
+
+/// A failed test prints its error this way, and the report must keep its lines.
+impl std::fmt::Debug for TimedOut {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
 }
 
 /// The one error that both doors give for an offset outside the log.

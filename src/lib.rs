@@ -25,5 +25,8 @@ mod verbs;
 pub use broker::Broker;
 pub use builder::Builder;
 pub use emulation::{KafkaVersion, Pace};
-pub use error::{Error, OffsetOutOfRange};
-pub use verbs::{Appended, Batch, Codec, Fault, FaultId, FaultReport, JournalEntry, Offsets, Record, Transaction};
+pub use error::{Error, OffsetOutOfRange, TimedOut};
+pub use verbs::{
+    Appended, Batch, Codec, Disk, Fault, FaultId, FaultReport, Finding, Group, GroupPartition, JournalEntry, Member,
+    Offsets, Produced, Read, Record, ResetTo, TopicRecord, Transaction, Wait, Why,
+};

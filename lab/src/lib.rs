@@ -6,6 +6,7 @@
 
 mod admin;
 mod append;
+mod chaos;
 mod coordinators;
 mod error;
 mod faults;
@@ -18,8 +19,10 @@ mod metrics;
 mod records;
 mod reset;
 mod verbs;
+mod why;
 
 pub use append::{Appended, Batch, BatchProducer, BatchRecord, RecordValue, Transaction};
+pub use chaos::{ChaosOptions, ChaosStatus};
 pub use coordinators::MemberSelector;
 pub use error::LabError;
 pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules};
@@ -34,3 +37,4 @@ pub use records::{
     plan_batches,
 };
 pub use verbs::Lab;
+pub use why::{Finding, Why};

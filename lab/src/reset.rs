@@ -17,7 +17,7 @@ impl Lab {
     pub async fn reset(&self, force: bool) -> Result<(), LabError> {
         self.check_reset(force)?;
         self.with_listeners(|lab| async move {
-            lab.faults().clear();
+            lab.end_faults().await;
             // Schema ids go on counting, since clients cache them.
             if lab.cluster().topic(ID_FLOOR_TOPIC).is_some() {
                 let _ = tokio::time::timeout(SCHEMA_IDS_WAIT, lab.registry().load_used_ids()).await;
@@ -40,8 +40,8 @@ impl Lab {
         self.check_reset(force)?;
         self.cluster().admit_client_change()?;
         self.with_listeners(|lab| async move {
-            lab.faults().clear();
             lab.cluster().set_disk_fault(None);
+            lab.end_faults().await;
             for broker in lab.stopped_brokers() {
                 lab.door().start_broker(broker).await?;
             }
@@ -69,6 +69,13 @@ impl Lab {
             )));
         }
         Ok(())
+    }
+
+    async fn end_faults(&self) {
+        self.stop_chaos().await;
+        self.chaos().forget();
+        self.faults().clear();
+        self.faults().forget_removed();
     }
 
     async fn begin_again(&self) -> Result<(), LabError> {

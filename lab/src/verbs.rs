@@ -5,9 +5,10 @@ use std::sync::Arc;
 use lowmark_broker::KafkaDoor;
 use lowmark_cluster::{Access, AdminError, BrokerId, Cluster, Leader, Partition, Topic};
 use lowmark_records::KafkaOffset;
-use lowmark_registry::{ID_FLOOR_TOPIC, Registry, SCHEMAS_TOPIC};
+use lowmark_registry::{ID_FLOOR_TOPIC, Registry, SCHEMAS_TOPIC, SubjectSummary};
 use tokio::sync::{Mutex, oneshot};
 
+use crate::chaos::Chaos;
 use crate::records::Seeds;
 use crate::{Faults, LabError, Rule};
 
@@ -19,6 +20,7 @@ struct Inner {
     door: KafkaDoor,
     faults: Arc<Faults>,
     registry: Registry,
+    chaos: Chaos,
     starting_rules: parking_lot::Mutex<Vec<Rule>>,
     seeds: Seeds,
     /// Held while listeners are closed and opened.
@@ -40,6 +42,7 @@ impl Lab {
             door,
             faults,
             registry,
+            chaos: Chaos::default(),
             starting_rules: Default::default(),
             seeds: Seeds::default(),
             listener_turn: Mutex::new(()),
@@ -80,9 +83,22 @@ impl Lab {
         topics
     }
 
+    /// The registry's subjects, each with its latest schema.
+    pub async fn subjects(&self) -> Result<Vec<SubjectSummary>, LabError> {
+        // Asking the registry would create its topic, and looking must change nothing.
+        if self.cluster().topic(SCHEMAS_TOPIC).is_none() {
+            return Ok(Vec::new());
+        }
+        self.registry().subjects().await.map_err(|error| LabError::Failed(format!("the registry failed: {error}")))
+    }
+
     pub(crate) fn stopped_brokers(&self) -> Vec<BrokerId> {
-        let brokers = 0..self.cluster().broker_count() as BrokerId;
+        let brokers = self.cluster().broker_ids();
         brokers.filter(|&broker| !self.cluster().is_up(broker)).collect()
+    }
+
+    pub(crate) fn chaos(&self) -> &Chaos {
+        &self.0.chaos
     }
 
     pub(crate) fn starting_rules(&self) -> Vec<Rule> {

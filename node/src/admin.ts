@@ -82,6 +82,20 @@ export class Admin {
     return found
   }
 
+  /** The requests that a rule holds now, and the long polls that are parked. */
+  waitingRequests(filter: Omit<api.RequestFilter, 'since'> = {}): Promise<api.JournalEntry[]> {
+    return this.http.get('/v1/requests/waiting', filter)
+  }
+
+  /** Makes the disk full, failing or slow. `none` ends that. */
+  async setDisk(disk: api.Disk): Promise<void> {
+    await this.http.post('/v1/disk', disk)
+  }
+
+  disk(): Promise<api.Disk> {
+    return this.http.get('/v1/disk')
+  }
+
   /** Why a test may be hanging. */
   why(): Promise<api.Why> {
     return this.http.get('/v1/why')

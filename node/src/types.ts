@@ -92,6 +92,8 @@ export interface JournalEntry {
   transactionalId?: string | null
   producerId?: number | null
   error: string | null
+  /** Such as `answered`, `reply_lost` or `held`. */
+  outcome: string
   fault: number | null
   bytes: number
 }
@@ -232,6 +234,8 @@ export interface Cluster {
   nowMs: number
   advanceMs: number
 }
+
+export type Disk = { fault: 'none' | 'full' | 'failing' } | { fault: 'slow'; delayMs: number }
 
 export interface Chaos {
   seed: number

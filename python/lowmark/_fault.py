@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lowmark._errors import AdminError, FaultNeverFired
@@ -33,25 +33,24 @@ class Fault:
     @property
     def hits(self) -> int:
         """How often it has fired. Once it is removed, the count stands."""
-        return self._ask("GET")
+        return self._ask(self._http.get)
 
     def wait(self, hits: int = 1, timeout: float = 30) -> int:
         """Waits until it has fired `hits` times, or raises `FaultNeverFired` after `timeout` seconds."""
-        seen = self._ask("GET", hits, timeout)
+        seen = self._ask(self._http.get, wait_s=timeout, wait_hits=hits)
         if seen < hits:
             raise FaultNeverFired(f"{self!r} fired {seen} of {hits} times within {timeout} s")
         return seen
 
-    def remove(self) -> None:
-        """Removes the rule, and releases the requests that it holds."""
-        self._ask("DELETE")
+    def remove(self, *, drop: bool = False) -> None:
+        """Removes the rule, and releases the requests that it holds. With `drop`, those are never applied."""
+        self._ask(self._http.delete, drop=drop)
         self._removed = True
 
-    def _ask(self, method: str, hits: int | None = None, wait_s: float | None = None) -> int:
+    def _ask(self, request: Callable[..., Any], **query: object) -> int:
         if not self._removed:
-            path = f"/v1/faults/{self.id}"
             try:
-                self._note(self._http.get(path, wait_s, wait_hits=hits) if method == "GET" else self._http.delete(path))
+                self._note(request(f"/v1/faults/{self.id}", **query))
             except AdminError as error:
                 if error.status != 404:
                     raise

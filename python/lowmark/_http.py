@@ -20,6 +20,13 @@ def without_none(fields: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _with_query(path: str, query: Mapping[str, object]) -> str:
+    given = {
+        name: json.dumps(value) if isinstance(value, bool) else value for name, value in without_none(query).items()
+    }
+    return f"{path}?{urlencode(given)}" if given else path
+
+
 class Http:
     def __init__(self, url: str, auth: tuple[str, str] | None, ssl_context: ssl.SSLContext | None) -> None:
         self._url = urlsplit(url if "://" in url else f"http://{url}")
@@ -32,14 +39,15 @@ class Http:
 
     def get(self, path: str, wait_s: float | None = None, **query: object) -> Any:
         """With `wait_s`, the route may take that long to see what the query waits for."""
-        query = without_none(query | {"timeout_ms": None if wait_s is None else max(0, round(wait_s * 1000))})
-        return json.loads(self.text("GET", f"{path}?{urlencode(query)}" if query else path, wait_s=wait_s or 0))
+        if wait_s is not None:
+            query["timeout_ms"] = max(0, round(wait_s * 1000))
+        return json.loads(self.text("GET", _with_query(path, query), wait_s=wait_s or 0))
 
     def post(self, path: str, **fields: object) -> Any:
         return json.loads(self.text("POST", path, json.dumps(without_none(fields)).encode()))
 
-    def delete(self, path: str) -> Any:
-        return json.loads(self.text("DELETE", path))
+    def delete(self, path: str, **query: object) -> Any:
+        return json.loads(self.text("DELETE", _with_query(path, query)))
 
     def text(self, method: str, path: str, body: bytes | None = None, wait_s: float = 0) -> str:
         if self.is_closed:

@@ -2,9 +2,9 @@
 
 import base64
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any
 
-from lowmark.types import Data, NewRecord, StoredRecord
+from lowmark.types import Data
 
 
 def _put(name: str, data: object) -> dict[str, object]:
@@ -13,7 +13,7 @@ def _put(name: str, data: object) -> dict[str, object]:
     return {name: data}
 
 
-def encode(record: NewRecord | Data) -> dict[str, object]:
+def encode(record: Mapping[str, Any] | Data) -> dict[str, object]:
     if not isinstance(record, Mapping):
         return _put("value", record)
     fields: dict[str, object] = {}
@@ -25,14 +25,17 @@ def encode(record: NewRecord | Data) -> dict[str, object]:
     return fields
 
 
-def _take(fields: dict[str, Any], name: str) -> bytes | None:
+def _take(fields: dict[str, Any], name: str) -> Any:
+    """Bytes or `None`; but what the registry has decoded stays as it is."""
+    if f"{name}_schema_id" in fields:
+        return fields[name]
     if (encoded := fields.pop(f"{name}_base64", None)) is not None:
         return base64.b64decode(encoded)
     text: str | None = fields[name]
     return None if text is None else text.encode()
 
 
-def decode(fields: dict[str, Any]) -> StoredRecord:
+def decode(fields: dict[str, Any]) -> dict[str, Any]:
     fields["key"], fields["value"] = _take(fields, "key"), _take(fields, "value")
     fields["headers"] = [(_take(header, "key"), _take(header, "value")) for header in fields["headers"]]
-    return cast(StoredRecord, fields)
+    return fields

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from lowmark import Broker, FaultNeverFired
+from lowmark import Broker, FaultNeverFired, LowmarkError
 from lowmark._process import let_go_of_all
 
 _BROKER = pytest.StashKey[Broker]()
@@ -61,9 +61,21 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
         yield
         if broker := item.stash.get(_BROKER, None):
             _check_faults(broker)
+    except (Exception, pytest.fail.Exception) as failure:
+        # A wait that timed out has the report in its message.
+        if (broker := item.stash.get(_BROKER, None)) and "\nFindings:\n" not in str(failure):
+            item.add_report_section("call", "lowmark why", _why(broker))
+        raise
     finally:
         if broker := item.stash.get(_BROKER, None):
             item.add_report_section("call", "lowmark", broker.log)
+
+
+def _why(broker: Broker) -> str:
+    try:
+        return broker.why()["report"]
+    except LowmarkError as error:
+        return str(error)
 
 
 def _check_faults(broker: Broker) -> None:

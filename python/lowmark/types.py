@@ -1,7 +1,7 @@
 """The shapes of what the admin API takes and returns. At run time they are plain dicts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
 Action = Literal[
     "error",
@@ -18,6 +18,7 @@ Action = Literal[
 Moment = Literal["before_read", "after_read"]
 Codec = Literal["none", "gzip", "snappy", "lz4", "zstd"]
 Transaction = Literal["commit", "abort", "open"]
+DiskFault = Literal["none", "full", "failing", "slow"]
 Data = str | bytes | None
 
 
@@ -30,6 +31,38 @@ class NewRecord(TypedDict, total=False):
     timestamp_ms: int
 
 
+class KeyedRecord(TypedDict, total=False):
+    """A record to produce. A key or value other than text or bytes is stored as JSON, or encoded by a schema."""
+
+    key: object
+    value: object
+    headers: Mapping[str, Data] | Sequence[tuple[str, Data]]
+    partition: int
+    timestamp_ms: int
+
+
+class Position(TypedDict):
+    partition: int
+    offset: int
+
+
+class _Read(Position):
+    topic: str
+    timestamp_ms: int
+    key: Any
+    value: Any
+    headers: list[tuple[bytes, bytes | None]]
+
+
+class TopicRecord(_Read, total=False):
+    """A key or value with a schema id is its decoded JSON. Any other is bytes or `None`, perhaps with an error."""
+
+    key_schema_id: int
+    value_schema_id: int
+    key_error: str
+    value_error: str
+
+
 class AppendedBatch(TypedDict):
     base_offset: int
     last_offset: int
@@ -40,7 +73,7 @@ class AppendedBatch(TypedDict):
 
 
 class StoredRecord(TypedDict):
-    """A record or a marker. Keys, values and headers are cut at 4,096 bytes."""
+    """A record or a marker."""
 
     offset: int
     timestamp_ms: int
@@ -145,6 +178,42 @@ class Group(TypedDict):
     offsets: list[CommittedOffset]
 
 
+class PartitionLag(TopicPartition):
+    committed: int | None
+    start_offset: int
+    end_offset: int
+    lag: int
+    member_id: str | None
+
+
+class GroupLag(Group):
+    """`lag` is how many records the group has yet to commit, in all of `partitions`."""
+
+    lag: int
+    partitions: list[PartitionLag]
+
+
+class Chaos(TypedDict):
+    seed: int
+    running: bool
+    steps: list[str]
+
+
+class Finding(TypedDict):
+    """A `note` is a risky habit of a client, and not a cause of a hang."""
+
+    kind: str
+    text: str
+    note: bool
+
+
+class Why(TypedDict):
+    """`report` has the findings, the groups with their lag, the rules and the latest requests, ready to print."""
+
+    findings: list[Finding]
+    report: str
+
+
 class Subject(TypedDict):
     subject: str
     versions: list[int]
@@ -153,8 +222,27 @@ class Subject(TypedDict):
     schema: str
 
 
-class Request(TypedDict):
-    """An entry of the journal: one partition of a finished request."""
+class _RequestDetails(TypedDict, total=False):
+    call: int
+    connection: int | None
+    principal: str
+    outcome: str
+    applied: bool
+    group: str
+    member: str
+    generation: int
+    producer_id: int
+    producer_epoch: int
+    transactional_id: str
+    acks: int
+    committed: bool
+    isolation_level: str
+    first_offset: int
+    next_offset: int
+
+
+class Request(_RequestDetails):
+    """An entry of the journal: one partition of a request."""
 
     seq: int
     time_ms: int

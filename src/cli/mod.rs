@@ -1,5 +1,6 @@
 //! The command line: one file per command.
 
+mod admin;
 mod broker_flags;
 mod client;
 mod completions;
@@ -35,6 +36,8 @@ enum Command {
     Registry(registry::ServeRegistry),
     #[command(flatten)]
     Client(client::ClientCommand),
+    #[command(flatten)]
+    Admin(admin::AdminCommand),
     Completions(completions::Completions),
 }
 
@@ -68,6 +71,7 @@ pub fn main() -> ExitCode {
         Command::Lab(lab) => lab.run(),
         Command::Registry(registry) => registry.run(),
         Command::Client(command) => command.run(),
+        Command::Admin(command) => command.run(),
         Command::Completions(completions) => completions.run(),
     };
     outcome.unwrap_or_else(|error| {

@@ -29,7 +29,7 @@ pub struct Batch(lowmark_lab::Batch);
 /// One record of a [`Batch`]. By default it has no key, and its value is its offset in decimal.
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Record(BatchRecord);
+pub struct Record(pub(super) BatchRecord);
 
 /// How a batch is compressed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

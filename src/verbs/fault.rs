@@ -229,6 +229,11 @@ impl Fault {
         self.with("times", times)
     }
 
+    /// With `false`, [`Broker::assert_faults_fired`] passes although this rule never fired.
+    pub fn must_fire(self, must_fire: bool) -> Self {
+        self.with("must_fire", must_fire)
+    }
+
     /// The rules in a file for `lowmark serve --faults`: one JSON rule, an array of them, or one on each line.
     ///
     /// ```
@@ -259,7 +264,7 @@ fn report(status: FaultStatus) -> FaultReport {
     FaultReport { id: FaultId(status.id), rule: status.rule.to_json().to_string(), hits: status.hits }
 }
 
-fn journal_entry(entry: Entry) -> JournalEntry {
+pub(super) fn journal_entry(entry: Entry) -> JournalEntry {
     JournalEntry {
         seq: entry.seq,
         time_ms: entry.time_ms,
@@ -306,8 +311,8 @@ impl Broker {
     /// Waits until a rule has `hits` hits, or is removed, or the time is up, and returns its hits so far. A hit is
     /// counted once its effect is in place: the request is parked, or the log is truncated.
     ///
-    /// This blocks the thread. If the client runs on a single-threaded runtime, as under `#[tokio::test]`, call it
-    /// from another thread.
+    /// This blocks the thread. If the client runs on a single-threaded runtime, as under `#[tokio::test]`, await
+    /// [`Self::until_hits`] instead.
     pub fn wait_for_hits(&self, id: FaultId, hits: u64, timeout: Duration) -> Result<u64, Error> {
         self.call(move |lab| async move { Ok(lab.faults().wait_for_hits(id.0, hits, timeout).await?.hits) })
     }

@@ -1,14 +1,25 @@
-//! The lab's verbs on [`Broker`]: the admin API, typed. Each runs on the broker's own threads while the caller waits.
+//! The lab's verbs on [`Broker`]: those of the admin API, typed. Each runs on the broker's own threads while the caller waits.
 
 mod batch;
+mod chaos;
+mod disk;
 mod fault;
+mod groups;
+mod records;
+mod wait;
+mod why;
 
 use std::time::Duration;
 
 use lowmark_lab::{Lab, LabError};
 
 pub use batch::{Appended, Batch, Codec, Record, Transaction};
+pub use disk::Disk;
 pub use fault::{Fault, FaultId, FaultReport, JournalEntry};
+pub use groups::{Group, GroupPartition, Member, ResetTo};
+pub use records::{Produced, Read, TopicRecord};
+pub use wait::Wait;
+pub use why::{Finding, Why};
 
 use crate::stack::wait_on;
 use crate::{Broker, Error};
@@ -42,11 +53,11 @@ impl Broker {
         wait_on(&runtime, verb(lab))?.map_err(Error::from_lab)
     }
 
-    fn call_on<T: Send + 'static, F>(&self, topic: &str, verb: impl FnOnce(Lab, String) -> F) -> Result<T, Error>
+    fn call_on<T: Send + 'static, F>(&self, name: &str, verb: impl FnOnce(Lab, String) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, LabError>> + Send + 'static,
     {
-        self.call(|lab| verb(lab, topic.into()))
+        self.call(|lab| verb(lab, name.into()))
     }
 
     /// A partition's bounds.
@@ -148,6 +159,12 @@ impl Broker {
     /// As [`Self::reset`], and it empties a data folder too.
     pub fn force_reset(&self) -> Result<(), Error> {
         self.call(|lab| async move { lab.reset(true).await })
+    }
+
+    /// Empties the logs, rules and journal. Topics, schemas, members, connections and producer ids stay, so clients go
+    /// on, and so do offsets. It refuses if the broker was given a data folder.
+    pub fn reset_keeping_clients(&self) -> Result<(), Error> {
+        self.call(|lab| async move { lab.reset_keeping_clients(false).await })
     }
 }
 

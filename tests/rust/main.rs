@@ -16,5 +16,6 @@ mod lab_verbs;
 mod log_apis;
 mod own_client;
 mod sasl;
+mod service_tests;
 mod transactions;
 mod with_rskafka;

@@ -18,8 +18,8 @@ pub(super) async fn add(State(lab): State<Lab>, Body(rule): Body) -> Result<Json
     Ok(Json(json!({ "id": lab.add_fault(Rule::from_json(rule)?)? })))
 }
 
-pub(super) async fn list(State(lab): State<Lab>) -> Json<Vec<FaultStatus>> {
-    Json(lab.faults().list())
+pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Result<Json<Vec<FaultStatus>>, LabError> {
+    Ok(Json(if query.flag("never_fired")? { lab.faults().never_fired() } else { lab.faults().list() }))
 }
 
 pub(super) async fn show(

@@ -1,5 +1,6 @@
 //! The admin HTTP API and its page. The routes only translate; the work is [`Lab`]'s.
 
+mod chaos;
 mod coordinators;
 mod disk;
 mod extract;
@@ -63,6 +64,8 @@ impl Lab {
             .route("/v1/groups/{group}/rebalance", post(coordinators::rebalance_group))
             .route("/v1/transactions/{transactional_id}/expire", post(coordinators::expire_transaction))
             .route("/v1/disk", get(disk::show).post(disk::set))
+            .route("/v1/chaos", get(chaos::show).post(chaos::start).delete(chaos::stop))
+            .route("/v1/why", get(views::why))
             .route("/v1/clock/advance", post(surgery::advance_clock))
             .route("/v1/reset", post(surgery::reset))
             .fallback(async |uri: Uri| {

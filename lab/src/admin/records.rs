@@ -15,15 +15,16 @@ use crate::{Lab, LabError, ReadOptions, Stored, TopicRecord, Visibility};
 const DEFAULT_RECORDS: usize = 100;
 /// The most that `limit` can ask for.
 const MAX_RECORDS: usize = 1000;
-/// A longer key, value or header is cut; its `_size` field gives the whole length.
+/// Unless `whole` is asked for, a longer key, value or header is cut; its `_size` field gives the whole length.
 const MAX_SHOWN_BYTES: usize = 4096;
 /// A record's further headers are left out.
 const MAX_SHOWN_HEADERS: usize = 32;
 /// A page ends early once it shows this much.
 const MAX_PAGE_BYTES: usize = 4 << 20;
 
-#[derive(Default)]
 struct Page {
+    max_shown_bytes: usize,
+    max_shown_headers: usize,
     records: Vec<Value>,
     shown_bytes: usize,
 }
@@ -43,15 +44,16 @@ impl Page {
             return;
         };
         match str::from_utf8(bytes) {
-            Ok(text) => object[name] = text[..text.floor_char_boundary(MAX_SHOWN_BYTES)].into(),
+            Ok(text) => object[name] = text[..text.floor_char_boundary(self.max_shown_bytes)].into(),
             Err(_) => {
-                object[format!("{name}_base64")] = STANDARD.encode(&bytes[..bytes.len().min(MAX_SHOWN_BYTES)]).into()
+                object[format!("{name}_base64")] =
+                    STANDARD.encode(&bytes[..bytes.len().min(self.max_shown_bytes)]).into()
             }
         }
-        if bytes.len() > MAX_SHOWN_BYTES {
+        if bytes.len() > self.max_shown_bytes {
             object[format!("{name}_size")] = bytes.len().into();
         }
-        self.shown_bytes += bytes.len().min(MAX_SHOWN_BYTES);
+        self.shown_bytes += bytes.len().min(self.max_shown_bytes);
     }
 
     fn push(&mut self, record: &TopicRecord) {
@@ -74,7 +76,7 @@ impl Page {
         self.show(&mut view, "key", key);
         self.show(&mut view, "value", value);
         let mut headers = Vec::new();
-        for header in record.headers.iter().take(MAX_SHOWN_HEADERS) {
+        for header in record.headers.iter().take(self.max_shown_headers) {
             let mut shown = json!({});
             self.show(&mut shown, "key", Some(&header.key));
             self.show(&mut shown, "value", header.value.as_deref());
@@ -90,7 +92,7 @@ pub(super) async fn list(
     Place(topic, partition): Place,
     query: Params,
 ) -> Result<Json<Value>, LabError> {
-    query.allow_only(&["offset", "limit"])?;
+    query.allow_only(&["offset", "limit", "whole"])?;
     let partition = lab.partition(&topic, partition)?;
     let limit = query.number("limit")?.unwrap_or(DEFAULT_RECORDS);
     if !(1..=MAX_RECORDS).contains(&limit) {
@@ -104,7 +106,9 @@ pub(super) async fn list(
     }
     let options = ReadOptions { visibility: Visibility::Stored, ..ReadOptions::default() };
     let mut reader = Reader::new(&lab, &options);
-    let mut page = Page::default();
+    let (max_shown_bytes, max_shown_headers) =
+        if query.flag("whole")? { (usize::MAX, usize::MAX) } else { (MAX_SHOWN_BYTES, MAX_SHOWN_HEADERS) };
+    let mut page = Page { max_shown_bytes, max_shown_headers, records: Vec::new(), shown_bytes: 0 };
     'reading: while page.records.len() < limit
         && let Some(records) = reader.step(&partition, &mut next, bounds.end, limit - page.records.len()).await?
     {

@@ -6,13 +6,13 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use lowmark_cluster::config::Overrides;
 use lowmark_cluster::{BrokerId, Partition, Topic};
-use lowmark_registry::{SCHEMAS_TOPIC, SubjectSummary};
+use lowmark_registry::SubjectSummary;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::extract::{Name, Params, Place};
 use super::wait_limit;
-use crate::{Lab, LabError};
+use crate::{Lab, LabError, Why};
 
 #[derive(Serialize)]
 pub(super) struct TopicView {
@@ -126,10 +126,10 @@ pub(super) async fn partition(
     Ok(Json(view))
 }
 
+pub(super) async fn why(State(lab): State<Lab>) -> Result<Json<Why>, LabError> {
+    lab.why().await.map(Json)
+}
+
 pub(super) async fn subjects(State(lab): State<Lab>) -> Result<Json<Vec<SubjectSummary>>, LabError> {
-    // Asking the registry would create its topic, and looking must change nothing.
-    if lab.cluster().topic(SCHEMAS_TOPIC).is_none() {
-        return Ok(Json(Vec::new()));
-    }
-    lab.registry().subjects().await.map(Json).map_err(|error| LabError::Failed(format!("the registry failed: {error}")))
+    lab.subjects().await.map(Json)
 }

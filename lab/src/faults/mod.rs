@@ -216,6 +216,11 @@ impl Faults {
         table.removed_unfired.iter().cloned().chain(set).collect()
     }
 
+    /// Takes the rules that were removed out of [`Self::never_fired`].
+    pub(crate) fn forget_removed(&self) {
+        self.table.lock().removed_unfired.clear();
+    }
+
     /// The hits of all rules that there have been.
     pub(crate) fn total_hits(&self) -> u64 {
         self.total_hits.load(Ordering::Relaxed)

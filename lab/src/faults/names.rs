@@ -6,7 +6,8 @@ use lowmark_cluster::{ApiSpec, rpc_methods};
 use serde_json::Value;
 
 use crate::LabError;
-use crate::fields::{excerpt, nearest};
+use crate::fields::excerpt;
+use crate::hints::did_you_mean;
 
 /// Every request to the schema registry's HTTP listener.
 pub(crate) const REGISTRY: ApiSpec = ApiSpec { name: "registry", names: &[] };
@@ -41,8 +42,8 @@ pub(crate) fn apis_matching(pattern: &str) -> Result<Vec<ApiSpec>, LabError> {
     let known = || API_SPECS.iter().copied().chain(rpc_methods::ALL);
     let found: Vec<_> = known().filter(|api| matches(pattern, api.name)).collect();
     if found.is_empty() {
-        let near = nearest(pattern, known().chain([REGISTRY]).map(|api| api.name)).unwrap_or_default();
-        return Err(LabError::field("api", format!("{:?} is no API here; did you mean {near:?}?", excerpt(pattern))));
+        let hint = did_you_mean(pattern, known().chain([REGISTRY]).map(|api| api.name));
+        return Err(LabError::field("api", format!("{:?} is no API here{hint}", excerpt(pattern))));
     }
     Ok(found)
 }
@@ -75,8 +76,8 @@ pub(crate) fn error_named(value: &Value) -> Result<ResponseError, String> {
     let (mut known, wanted) =
         (current.iter().map(|(name, error)| (name.as_str(), *error)).chain(OLD_ERROR_NAMES), fold(&text));
     known.find(|(name, _)| fold(name) == wanted).map(|(_, error)| error).ok_or_else(|| {
-        let near = nearest(&text, current.iter().map(|(name, _)| name.as_str())).unwrap_or_default();
-        format!("{:?} is not a Kafka error; did you mean {near:?}?", excerpt(&text))
+        let hint = did_you_mean(&text, current.iter().map(|(name, _)| name.as_str()));
+        format!("{:?} is not a Kafka error{hint}", excerpt(&text))
     })
 }
 

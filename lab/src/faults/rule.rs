@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 use super::Action;
 use super::names::{REGISTRY, apis_matching, is_rpc};
 use crate::LabError;
-use crate::fields::{excerpt, field_names, from_value, nearest, unknown_field};
+use crate::fields::{excerpt, field_names, from_value, unknown_field};
+use crate::hints::near_name;
 
 /// The broker cuts a longer client id.
 const MAX_CLIENT_ID_BYTES: usize = 255;
@@ -213,8 +214,11 @@ fn read_action(name: Value, fields: Map<String, Value>, own_fields: &[&str]) -> 
     let name: String = from_value(name).map_err(|error| error.within("`action`"))?;
     let actions = field_names(|probe| Action::deserialize(probe).map(drop));
     if !actions.contains(&name.as_str()) {
-        let near = nearest(&name, actions).copied().unwrap_or_default();
-        return Err(LabError::field("action", format!("{:?} is unknown; did you mean {near:?}?", excerpt(&name))));
+        let hint = match near_name(&name, actions) {
+            Some(near) => format!("did you mean {near:?}?"),
+            None => format!("the actions are {}", actions.join(", ")),
+        };
+        return Err(LabError::field("action", format!("{:?} is unknown; {hint}", excerpt(&name))));
     }
     let unknown = |field: &str| {
         let cause = format!("the action {name:?} has no such field, and a rule's own are {}", own_fields.join(", "));

@@ -44,7 +44,7 @@ pub struct Remote {
     client_config: Option<PathBuf>,
     /// How long one request may take, retries included
     #[arg(long, global = true, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

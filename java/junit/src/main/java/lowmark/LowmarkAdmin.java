@@ -108,6 +108,25 @@ public class LowmarkAdmin {
         return found;
     }
 
+    /** The requests that a rule holds now, and the long polls that are parked. */
+    public List<Request> waitingRequests(Request.Filter filter) {
+        return listOf(Request.class, http.get("/v1/requests/waiting", filter.query));
+    }
+
+    /** Makes the disk {@code full} or {@code failing}. {@code none} ends that. */
+    public void setDisk(String fault) {
+        http.post("/v1/disk", fields("fault", fault));
+    }
+
+    public void slowDisk(Duration delay) {
+        http.post("/v1/disk", fields("fault", "slow", "delay_ms", delay.toMillis()));
+    }
+
+    /** {@code none}, {@code full}, {@code failing} or {@code slow}. */
+    public String disk() {
+        return field("fault", http.get("/v1/disk")).getAsString();
+    }
+
     /** Why a test may be hanging. */
     public Why why() {
         return as(Why.class, http.get("/v1/why"));

@@ -18,6 +18,7 @@ public record Request(
         String transactionalId,
         Long producerId,
         String error,
+        String outcome,
         Long fault,
         long bytes) {
 
