@@ -251,3 +251,9 @@ def test_a_killed_pytest_leaves_no_broker_and_no_folder(project, kill, flags):
             assert tester == session.pid or is_running(tester), "the broker waited for the xdist worker to give up"
         finally:
             os.killpg(session.pid, signal.SIGKILL)
+
+
+def test_the_recipes_pass(project):
+    recipes = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/recipes.md").read_text(), re.DOTALL)
+    report = project.outcome("\n".join(recipes).replace("examples/", f"{REPOSITORY}/examples/"))
+    assert re.search(r"= \d+ passed in ", report), report
