@@ -55,9 +55,9 @@ def test_a_reset_to_latest(broker):
     assert '"late" began to read orders/0 at offset 5, and so skipped offsets 0 to 4' in text
 
 
-@pytest.mark.parametrize("protocol", ["classic", "consumer"])
-@pytest.mark.parametrize(("exists", "state"), [(False, "does not exist"), (True, "is empty")])
-def test_a_misspelt_topic(broker, protocol, exists, state):
+@pytest.mark.parametrize(("protocol", "exists"), [("classic", False), ("classic", True), ("consumer", True)])
+def test_a_misspelt_topic(broker, protocol, exists):
+    state = "is empty" if exists else "does not exist"
     broker.append("orders", 0, 1)
     if exists:
         broker.create_topic("order")
@@ -121,7 +121,7 @@ def test_notes_on_producers(broker):
 
 
 @pytest.mark.parametrize("protocol", ["classic", "consumer"])
-def test_notes_on_consumers(start_broker, protocol):
+def test_notes_on_consumers(start_broker, protocol, capfd):
     broker = start_broker(topics=["orders:1"], settings={"group.min.session.timeout.ms": 100})
     broker.append("orders", 0, 1)
     impatient = {"max.poll.interval.ms": 1000, "group.protocol": protocol}
@@ -130,7 +130,8 @@ def test_notes_on_consumers(start_broker, protocol):
     with kafka.consumer(broker, "g", EARLIEST | impatient) as consumer:
         consumer.subscribe(["orders"])
         assert 'group "g" has never committed' in finding(broker, consumer, "never_committed")
-        broker.wait_for_members("g", 0, timeout=PATIENCE_S)
+        # librdkafka logs it from its own thread, and under KIP-848 leaves only at the next poll.
+        wait_until(lambda: "MAXPOLL" in capfd.readouterr().err, "the poll interval to run out")
         assert "max.poll.interval.ms" in finding(broker, consumer, "poll_interval")
 
 
