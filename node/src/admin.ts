@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises'
 import { basename } from 'node:path'
-import { FaultNeverFired, TimeoutError } from './errors'
+import { AdminError, FaultNeverFired, TimeoutError } from './errors'
 import { Http } from './http'
 import { fromWire, toWire } from './records'
 import type * as api from './types'
@@ -142,7 +142,8 @@ export class Admin {
     count: number,
     { timeoutMs, ...options }: api.ReadOptions & api.Wait = {},
   ): Promise<api.TopicRecord<Value>[]> {
-    const found = await this.#read<Value>(topic, options, { waitCount: count, timeoutMs })
+    const reading = this.#read<Value>(topic, options, { waitCount: count, timeoutMs })
+    const found = await this.#onceItExists(reading, { timeoutMs })
     if (found.length >= count) return found
     throw await this.timedOut(`${found.length} of ${count} records reached ${topic}`, { timeoutMs })
   }
@@ -327,8 +328,19 @@ export class Admin {
     return new TimeoutError(`${what} within ${timeoutMs} ms\n${(await this.why()).report}`)
   }
 
+  /** For the routes that wait for a topic or group to exist, and answer 404 if it never does. */
+  async #onceItExists<T>(reply: Promise<T>, wait: api.Wait): Promise<T> {
+    try {
+      return await reply
+    } catch (error) {
+      if (!(error instanceof AdminError) || error.status !== 404) throw error
+      throw await this.timedOut(`${error.message}; none came`, wait)
+    }
+  }
+
   async #waitForGroup(group: string, query: object, goal: string, wait: api.Wait): Promise<api.Group> {
-    const found = await this.http.get<api.Group & { reached: boolean }>(groupPath(group), { ...query, ...wait })
+    const reply = this.http.get<api.Group & { reached: boolean }>(groupPath(group), { ...query, ...wait })
+    const found = await this.#onceItExists(reply, wait)
     if (!found.reached) throw await this.timedOut(`group ${group} did not ${goal}`, wait)
     return found
   }

@@ -13,7 +13,7 @@ from typing import Any, Literal, cast
 from urllib.parse import quote
 
 from lowmark import _records, types
-from lowmark._errors import FaultNeverFired, LowmarkError
+from lowmark._errors import AdminError, FaultNeverFired, LowmarkError
 from lowmark._fault import Fault
 from lowmark._http import Http, without_none
 
@@ -148,6 +148,15 @@ class Admin:
     def _timed_out(self, what: str, timeout: float) -> TimeoutError:
         return TimeoutError(f"{what} within {timeout} s\n{self.why()['report']}")
 
+    def _await(self, path: str, timeout: float, **query: object) -> Any:
+        """For the routes that wait for a topic or group to exist, and answer 404 if it never does."""
+        try:
+            return self._http.get(path, timeout, **query)
+        except AdminError as error:
+            if error.status != 404:
+                raise
+            raise self._timed_out(f"{error.message}; none came", timeout) from None
+
     def _keep_last_counts(self) -> None:
         """Lets each `Fault` answer for itself, as it must once the broker has stopped."""
         with suppress(LowmarkError):
@@ -280,7 +289,7 @@ class Admin:
         path = f"{_topic_path(topic)}/records"
         isolation = "read_committed" if committed else "read_uncommitted"
         query: dict[str, Any] = {"partition": partition, "key": key, "isolation": isolation, "decode": decode}
-        pages = [self._http.get(path, timeout, wait_count=count or None, **query)]
+        pages = [self._await(path, timeout, wait_count=count, **query) if count else self._http.get(path, **query)]
         while pages[-1]["next"] is not None:
             pages.append(self._http.get(path, **query | {"from": pages[-1]["next"]}))
         found = [cast(types.TopicRecord, _records.decode(record)) for page in pages for record in page["records"]]
@@ -346,7 +355,7 @@ class Admin:
         return self._wait_for_group(group, f"get its lag down to {lag}", timeout, wait_lag=lag)
 
     def _wait_for_group(self, group: str, goal: str, timeout: float, **query: int) -> types.GroupLag:
-        found = self._http.get(_group_path(group), timeout, **query)
+        found = self._await(_group_path(group), timeout, **query)
         if not found.pop("reached"):
             raise self._timed_out(f"group {group!r} did not {goal}", timeout)
         return cast(types.GroupLag, found)

@@ -29,11 +29,13 @@ test('groups', async () => {
   await admin.deleteOffsets('g', 't')
   await admin.deleteGroup('g')
   await assert.rejects(admin.group('g'), { name: 'AdminError', status: 404 })
+  await assert.rejects(admin.waitForMembers('g', 1, moment), TimeoutError)
+  await assert.rejects(admin.waitForRecords('absent', 1, moment), TimeoutError)
 })
 
 test('records', async () => {
   const schema = { type: 'record', name: 'Order', fields: [{ name: 'order_id', type: 'long' }] }
-  await writeFile('order.avsc', JSON.stringify(schema))
+  await writeFile('order.avsc', `\uFEFF${JSON.stringify(schema)}`)
   assert.equal(await admin.registerSchema('typed', 'value', 'order.avsc'), 1)
   assert.equal((await admin.subjects())[0].schemaType, 'AVRO')
   await admin.produce('typed', [{ key: 'k', value: { order_id: 1 }, headers: { traceId: 'é' } }], { encode: true })

@@ -31,6 +31,10 @@ def test_groups():
     admin.delete_group("g")
     with pytest.raises(AdminError, match="404"):
         admin.group("g")
+    with pytest.raises(TimeoutError, match="no group"):
+        admin.wait_for_members("g", 1, timeout=0.001)
+    with pytest.raises(TimeoutError, match="absent"):
+        admin.wait_for_records("absent", 1, timeout=0.001)
 
 
 def test_records(tmp_path):

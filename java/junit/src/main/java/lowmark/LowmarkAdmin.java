@@ -183,7 +183,7 @@ public class LowmarkAdmin {
     /** Waits until there are at least so many, and returns them all. */
     public List<TopicRecord> waitForRecords(Read read, int count, Duration timeout) {
         var query = with(read.query, "wait_count", count);
-        List<TopicRecord> found = readOn(read, await(topicPath(read.topic) + "/records", query, timeout));
+        List<TopicRecord> found = readOn(read, awaitExisting(topicPath(read.topic) + "/records", query, timeout));
         if (found.size() < count) {
             throw timedOut(found.size() + " of " + count + " records reached " + read.topic, timeout);
         }
@@ -393,8 +393,20 @@ public class LowmarkAdmin {
         return http.get(path, with(query, "timeout_ms", timeout.toMillis()));
     }
 
+    /** For the routes that wait for a topic or group to exist, and answer 404 if it never does. */
+    private JsonElement awaitExisting(String path, Map<String, Object> query, Duration timeout) {
+        try {
+            return await(path, query, timeout);
+        } catch (AdminException refusal) {
+            if (refusal.status() != 404) {
+                throw refusal;
+            }
+            throw timedOut(refusal.getMessage() + "; none came", timeout);
+        }
+    }
+
     private Group waitForGroup(String group, Map<String, Object> query, String goal, Duration timeout) {
-        JsonElement reply = await(groupPath(group), query, timeout);
+        JsonElement reply = awaitExisting(groupPath(group), query, timeout);
         if (!field("reached", reply).getAsBoolean()) {
             throw timedOut("group " + group + " did not " + goal, timeout);
         }

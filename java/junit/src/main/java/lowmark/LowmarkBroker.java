@@ -60,6 +60,10 @@ public final class LowmarkBroker extends LowmarkAdmin implements AutoCloseable {
         return server.pid();
     }
 
+    public boolean isRunning() {
+        return server.isRunning();
+    }
+
     /** What the broker has logged so far. */
     public String log() {
         return server.log();

@@ -45,6 +45,10 @@ final class Server {
         return process.pid();
     }
 
+    boolean isRunning() {
+        return process.isAlive();
+    }
+
     synchronized String log() {
         try {
             return finalLog != null ? finalLog : new String(Files.readAllBytes(logFile), StandardCharsets.UTF_8);

@@ -78,10 +78,11 @@ final class LowmarkExtension
         if (lease == null) {
             return;
         }
-        if (lease.isSprings()) {
-            lease.broker().resetKeepingClients();
-        } else {
+        if (!lease.isSprings()) {
             lease.broker().close();
+        } else if (lease.broker().isRunning()) {
+            // Otherwise @DirtiesContext has closed it, with its context.
+            lease.broker().resetKeepingClients();
         }
     }
 

@@ -60,6 +60,8 @@ class TourTest {
         admin.deleteOffsets("g", "t");
         admin.deleteGroup("g");
         assertEquals(404, assertThrows(AdminException.class, () -> admin.group("g")).status());
+        assertThrows(AssertionError.class, () -> admin.waitForMembers("g", 1, MOMENT));
+        assertThrows(AssertionError.class, () -> admin.waitForRecords(Read.topic("absent"), 1, MOMENT));
     }
 
     private void records(Path folder) throws IOException {
