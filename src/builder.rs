@@ -9,7 +9,7 @@ use lowmark_broker::{ExtraListener, FollowOptions, Port};
 use lowmark_cluster::config::{Emulation, Settings, shortened};
 use lowmark_cluster::{NewTopic, check_topic_name};
 use lowmark_lab::{NewRecord, parse_records};
-use lowmark_net::security::{ClientSecurity, Security};
+use lowmark_net::security::{ClientSecurity, Security, SecurityError};
 use lowmark_registry::RegistryConfig;
 
 use crate::stack::{Folder, Plan, Ports};
@@ -259,7 +259,7 @@ impl Builder {
     fn bind_ports(&self) -> Result<Ports, Error> {
         let extra = self.extra_listeners.iter().map(|(address, advertise)| {
             let advertise = advertise.parse().map_err(Error::Invalid)?;
-            Ok(ExtraListener { ports: self.bind_brokers("listener", *address)?, advertise })
+            Ok(ExtraListener { ports: self.bind_brokers("listener", *address)?, advertise, security: None })
         });
         Ok(Ports {
             kafka: self.bind_brokers("kafka", self.kafka)?,
@@ -268,6 +268,20 @@ impl Builder {
             registry: bind("registry", self.registry)?,
             admin: bind("admin", self.admin)?,
         })
+    }
+
+    /// Gives each further listener its security, and returns that of the first, which gRPC and HTTP share.
+    fn secure(&self, settings: &Settings, ports: &mut Ports) -> Result<Security, SecurityError> {
+        if !self.emulation.profile.has_listener_security {
+            return Security::from_settings(settings.iter());
+        }
+        let firsts = std::iter::once(&ports.kafka[0]).chain(ports.extra.iter().map(|extra| &extra.ports[0]));
+        let numbers: Vec<_> = firsts.map(|port| port.address().port()).collect();
+        let mut each = Security::for_each_listener(settings.iter(), &numbers)?;
+        for (extra, security) in ports.extra.iter_mut().zip(each.drain(1..)) {
+            extra.security = Some(security);
+        }
+        Ok(each.remove(0))
     }
 
     /// Starts the broker, and returns once every listener accepts. It blocks for a millisecond or so, and may be
@@ -282,13 +296,15 @@ impl Builder {
         }
         let settings = self.checked_settings()?;
         let lookup = |key: &str| settings.get(key).map(String::from);
+        let mut ports = self.bind_ports()?;
+        let security = self.secure(&settings, &mut ports).map_err(Error::invalid)?;
         Broker::launch(Plan {
-            security: Security::from_settings(settings.iter()).map_err(Error::invalid)?,
+            security,
             registry: RegistryConfig::from_settings(&lookup).map_err(Error::invalid)?,
             advertise: self.advertise.as_deref().map(str::parse).transpose().map_err(Error::Invalid)?,
             follow: self.follow_options()?,
             seeds: self.parse_seeds()?,
-            ports: self.bind_ports()?,
+            ports,
             folder: match self.data_dir {
                 Some(folder) => Folder::kept(folder, self.disk),
                 None => Folder::temporary()?,

@@ -4,8 +4,10 @@ import asyncio
 import base64
 import datetime
 import ipaddress
+import json
 import ssl
 import subprocess
+import time
 from types import SimpleNamespace
 
 import aiokafka
@@ -14,11 +16,20 @@ import kafka
 import pytest
 import requests
 from confluent_kafka import KafkaError, Producer
+from confluent_kafka.admin import (
+    AdminClient,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialDeletion,
+    UserScramCredentialUpsertion,
+)
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import pkcs12
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from fidelity.wire import Api, Connection, pack, string
 from harness import run_lowmark, wait_until
 from harness.kafka import produce, read_to_end
 from harness.paths import program
@@ -35,14 +46,14 @@ GRPC_METHODS = [
 ]
 
 
-def issue(folder, name, authority=None):
+def issue(folder, name, authority=None, host="127.0.0.1"):
     """Writes a key followed by its certificate, which `authority` signs; without one it is an authority itself."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     signer = authority or SimpleNamespace(key=key, subject=subject)
     now = datetime.datetime.now(datetime.UTC)
     day = datetime.timedelta(days=1)
-    certificate = (
+    builder = (
         x509.CertificateBuilder(signer.subject, subject, key.public_key(), x509.random_serial_number())
         .not_valid_before(now - day)
         .not_valid_after(now + day)
@@ -50,12 +61,17 @@ def issue(folder, name, authority=None):
         .add_extension(x509.KeyUsage(True, *[False] * 4, authority is None, *[False] * 3), critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.key.public_key()), critical=False)
-        .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), critical=False)
-        .sign(signer.key, hashes.SHA256())
     )
+    if host:
+        builder = builder.add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(host))]), False
+        )
+    certificate = builder.sign(signer.key, hashes.SHA256())
     pem = serialization.Encoding.PEM
     key_pem = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    made = SimpleNamespace(key=key, subject=subject, key_pem=key_pem, pem=certificate.public_bytes(pem))
+    made = SimpleNamespace(
+        key=key, subject=subject, certificate=certificate, key_pem=key_pem, pem=certificate.public_bytes(pem)
+    )
     made.path = str(folder / f"{name}.pem")
     (folder / f"{name}.pem").write_bytes(key_pem + made.pem if authority else made.pem)
     return made
@@ -69,6 +85,7 @@ def pki(tmp_path_factory):
     tls = {"ssl.keystore.type": "PEM", "ssl.keystore.location": server.path}
     return SimpleNamespace(
         ca=ca,
+        server=server,
         client=issue(folder, "client", ca),
         stranger=issue(folder, "stranger", issue(folder, "other-ca")),
         tls=tls,
@@ -253,3 +270,144 @@ def test_half_configured_security_stops_the_start():
     done = run_lowmark("serve", "--free-ports", "--set", "listeners=SASL_SSL://:0", check=False)
     assert done.returncode != 0
     assert "ssl.keystore.location" in done.stderr
+
+
+def principals(broker, api="Produce", **options):
+    return {entry["principal"] for entry in http("GET", f"{broker.admin}/v1/requests?api={api}", **options).json()}
+
+
+@pytest.mark.parametrize(
+    ("rules", "expected"), [("DEFAULT", "CN=client"), ("RULE:^O=(.*)$/x/,RULE:^CN=(.*)$/$1s/U", "CLIENTS")]
+)
+def test_a_client_certificate_names_the_principal(start_broker, pki, rules, expected):
+    broker = start_broker(topics=["t"], settings=pki.mutual_tls | {"ssl.principal.mapping.rules": rules})
+    produce(broker, "t", [b"hello"], config=over_tls(pki, pki.client))
+    grpc_status(broker, GRPC_METHODS[0], grpc.ssl_channel_credentials(pki.ca.pem, pki.client.key_pem, pki.client.pem))
+    for api in ("Produce", "rpc.GetOffsets"):
+        assert principals(broker, api, verify=pki.ca.path, cert=pki.client.path) == {f"User:{expected}"}
+
+
+def test_pkcs12_stores_of_openssl_and_keytool_are_read(start_broker, pki, tmp_path):
+    keystore, truststore = tmp_path / "server.p12", tmp_path / "trust.jks"
+    encryption = serialization.BestAvailableEncryption("pässword".encode())
+    keystore.write_bytes(
+        pkcs12.serialize_key_and_certificates(
+            b"s", pki.server.key, pki.server.certificate, [pki.ca.certificate], encryption
+        )
+    )
+    keytool = [program("keytool"), "-importcert", "-noprompt", "-storepass", "changeit"]
+    subprocess.run([*keytool, "-file", pki.ca.path, "-keystore", truststore], check=True, capture_output=True)
+    settings = {
+        "ssl.keystore.type": "PKCS12",
+        "ssl.keystore.location": str(keystore),
+        "ssl.keystore.password": "pässword",
+    }
+    settings |= {
+        "ssl.truststore.location": str(truststore),
+        "ssl.truststore.password": "changeit",
+        "ssl.client.auth": "required",
+    }
+    assert_round_trip(start_broker(topics=["t"], settings=settings), over_tls(pki, pki.client))
+
+    done = run_lowmark("serve", "--free-ports", "--set", f"ssl.keystore.location={keystore}", check=False)
+    assert "the password is wrong or missing" in done.stderr
+
+
+def test_a_key_file_above_the_limit_is_refused_and_not_cut(pki, tmp_path):
+    (tmp_path / "large.pem").write_bytes(pki.server.key_pem + pki.server.pem + b"\n" * (16 << 20))
+    done = run_lowmark("topics", "-b", "127.0.0.1:0", "-X", f"ssl.keystore.location={tmp_path}/large.pem", check=False)
+    assert "larger than the limit" in done.stderr
+
+
+def test_a_certificate_with_its_name_only_in_cn_is_explained(start_broker, pki, tmp_path):
+    broker = start_broker(settings={"ssl.keystore.location": issue(tmp_path, "127.0.0.1", pki.ca, host=None).path})
+    done = run_lowmark(
+        "topics", "-b", broker.kafka, "-X", f"ssl.ca.location={pki.ca.path}", "--timeout", 5, check=False
+    )
+    assert "a name in its CN alone is not enough" in done.stderr
+
+
+def test_a_scram_user_made_through_the_api_logs_in_until_it_is_deleted(start_broker):
+    broker = start_broker(topics=["t"], settings=USERS, durable=True)
+    bob = login("SCRAM-SHA-512", "new") | {"sasl.username": "bob"}
+
+    def alter(change):
+        admin = AdminClient({"bootstrap.servers": broker.kafka} | login("PLAIN"))
+        admin.alter_user_scram_credentials([change])["bob"].result(PATIENCE_S)
+        described = admin.describe_user_scram_credentials().result(PATIENCE_S)
+        return {name: [info.iterations for info in user.scram_credential_infos] for name, user in described.items()}
+
+    assert alter(
+        UserScramCredentialUpsertion("bob", ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 5000), b"new")
+    ) == {"bob": [5000]}
+    broker.crash_and_restart()
+    assert_round_trip(broker, bob)
+    for wrong in [{"sasl.password": "guess"}, {"sasl.mechanisms": "SCRAM-SHA-256"}]:
+        assert first_error(broker, bob | wrong).code() == KafkaError._AUTHENTICATION
+    assert alter(UserScramCredentialDeletion("bob", ScramMechanism.SCRAM_SHA_512)) == {}
+    assert first_error(broker, bob).code() == KafkaError._AUTHENTICATION
+
+
+def authenticate(link, token, mechanism="PLAIN"):
+    """Returns the error code, the broker's token and the session's lifetime."""
+    if mechanism:
+        assert link.call(17, 1, string(mechanism)).take("h") == 0
+    reply = link.call(36, 1, pack("i", len(token)) + token)
+    error, _ = reply.take("h"), reply.string()
+    return error, reply.read(reply.take("i")), reply.take("q")
+
+
+def bearer(signature="", **claims):
+    parts = [
+        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in ({"alg": "none"}, claims)
+    ]
+    return f"n,,\x01auth=Bearer {'.'.join(parts)}.{signature}\x01\x01".encode()
+
+
+def test_librdkafka_logs_in_with_an_unsecured_token(start_broker, transport):
+    broker = start_broker(
+        topics=["t"], settings={"sasl.enabled.mechanisms": "OAUTHBEARER", "schema.registry.transport": transport}
+    )
+    config = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanisms": "OAUTHBEARER"}
+    produce(
+        broker,
+        "t",
+        [b"hello"],
+        config=config | {"enable.sasl.oauthbearer.unsecure.jwt": True, "sasl.oauthbearer.config": "principal=carol"},
+    )
+    assert principals(broker) == {"User:carol"}
+    assert http("POST", broker.registry + "/subjects/s/versions", json={"schema": '"string"'}).json()["id"] == 1
+
+
+def test_a_token_must_be_current_unsigned_and_in_scope(start_broker):
+    jaas = 'OAuthBearerLoginModule required unsecuredValidatorRequiredScope="read";'
+    broker = start_broker(settings={"sasl.enabled.mechanisms": "OAUTHBEARER", "sasl.jaas.config": jaas})
+    good = {"sub": "carol", "exp": time.time() + 3600, "scope": ["read"]}
+    with Connection(broker.kafka) as link:
+        error, challenge, lifetime_ms = authenticate(link, bearer(**good), "OAUTHBEARER")
+        assert (error, challenge, 0 < lifetime_ms <= 3_600_000) == (0, b"", True)
+    for flaw in [{"exp": 1}, {"sub": " "}, {"scope": "write"}, {"signature": "x"}]:
+        with Connection(broker.kafka) as link:
+            assert b"status" in authenticate(link, bearer(**good | flaw), "OAUTHBEARER")[1]
+            assert authenticate(link, b"\x01", None)[0] == KafkaError.SASL_AUTHENTICATION_FAILED
+
+
+def test_a_session_is_renewed_by_the_same_user_only_and_ends_otherwise(start_broker):
+    settings = {"sasl.users": "alice:pw,bob:pw", "connections.max.reauth.ms": "200"}
+    broker = start_broker("--kafka-version", "4.4", topics=["t"], settings=settings)
+    with Connection(broker.kafka) as link:
+        assert [authenticate(link, b"\0alice\0pw") for _ in range(2)] == [(0, b"", 200)] * 2
+        assert authenticate(link, b"\0bob\0pw")[0] == KafkaError.SASL_AUTHENTICATION_FAILED
+    with Connection(broker.kafka) as link:
+        authenticate(link, b"\0alice\0pw")
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: not link.call(Api.API_VERSIONS, 0, b""), "the end of the session")
+
+
+def test_a_grpc_request_that_cannot_be_parsed_is_an_internal_error(broker):
+    with (
+        grpc.insecure_channel(broker.rpc, [("grpc.enable_http_proxy", 0)]) as channel,
+        pytest.raises(grpc.RpcError) as failed,
+    ):
+        channel.unary_unary(f"/{GRPC_METHODS[0]}")(b"\xff", timeout=PATIENCE_S)
+    assert failed.value.code() == grpc.StatusCode.INTERNAL

@@ -10,7 +10,7 @@ use lowmark_cluster::{BrokerId, Cluster};
 use lowmark_net::security::Security;
 
 use crate::Port;
-use crate::api::{CapError, Versions};
+use crate::api::{CapError, FetchSessions, Versions};
 use crate::connection::BufferPool;
 use crate::group::Groups;
 use crate::listener::Node;
@@ -54,6 +54,8 @@ pub struct ExtraListener {
     /// One for each broker, in order of id.
     pub ports: Vec<Arc<Port>>,
     pub advertise: Advertise,
+    /// `None`: as the first listener.
+    pub security: Option<Security>,
 }
 
 pub struct DoorOptions {
@@ -77,6 +79,7 @@ pub(crate) struct Door {
     pub versions: Versions,
     pub nodes: Vec<Node>,
     pub buffers: BufferPool,
+    pub fetch_sessions: Arc<FetchSessions>,
     pub groups: Groups,
     pub transactions: TransactionCoordinator,
     advertise: Option<Advertise>,
@@ -92,6 +95,7 @@ impl KafkaDoor {
         Ok(Self(Arc::new(Door {
             versions: Versions::new(&config)?,
             security: options.security,
+            fetch_sessions: Arc::default(),
             max_sockets: options.max_sockets,
             nodes: nodes.collect(),
             buffers: BufferPool::new(usize::try_from(config.queued_max_request_bytes).unwrap_or(usize::MAX)),
@@ -147,6 +151,12 @@ impl KafkaDoor {
 }
 
 impl Door {
+    /// What is demanded of a client that reached us at `local`.
+    pub fn security_at(&self, local: SocketAddr) -> &Security {
+        let extra = self.extra_listeners.iter().find(|extra| extra.ports.iter().any(|port| port.accepts_at(local)));
+        extra.and_then(|extra| extra.security.as_ref()).unwrap_or(&self.security)
+    }
+
     /// Where a client that reached us at `local` should look for `broker`.
     pub fn endpoint(&self, broker: BrokerId, local: SocketAddr) -> (StrBytes, i32) {
         let index = self.cluster.broker_index(broker);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 use lowmark_records::Producer;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{BrokerId, Isolation, Served};
@@ -49,7 +50,7 @@ pub mod rpc_methods {
 }
 
 /// Kafka's types of resource, with their codes on the wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ResourceType {
     Topic = 2,
     Group = 3,
@@ -60,7 +61,7 @@ pub enum ResourceType {
 }
 
 /// Kafka's ACL operations, with their codes on the wire.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Operation {
     All = 2,
     Read = 3,
@@ -85,6 +86,8 @@ pub struct Client {
     pub id: Arc<str>,
     /// As ACLs spell it: `User:alice`.
     pub principal: Arc<str>,
+    /// Whether it is this process's own registry, to which no ACL or quota applies.
+    pub is_internal: bool,
     pub host: Option<IpAddr>,
     /// Numbers the Kafka connections from 1. gRPC and HTTP have none.
     pub connection: Option<u64>,
@@ -134,7 +137,7 @@ pub struct Details {
 }
 
 /// What became of a request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// It ran to its reply.
@@ -158,6 +161,8 @@ pub enum Outcome {
 pub struct Effects {
     /// Report this throttle time, and read nothing more from the connection for as long.
     pub throttle_ms: u32,
+    /// Whether a quota, and not only a rule, asks for the throttle time.
+    pub is_over_quota: bool,
     /// The last rule that fired on any part of the request.
     pub fault: Option<u64>,
     /// The status with which the registry answers in place of serving the request.
@@ -203,10 +208,44 @@ impl ApiSpec {
     }
 }
 
+impl ResourceType {
+    pub const ALL: [Self; 6] =
+        [Self::Topic, Self::Group, Self::Cluster, Self::TransactionalId, Self::DelegationToken, Self::User];
+}
+
+impl Operation {
+    pub const EACH: [Self; 14] = {
+        use Operation::*;
+        [
+            All,
+            Read,
+            Write,
+            Create,
+            Delete,
+            Alter,
+            Describe,
+            ClusterAction,
+            DescribeConfigs,
+            AlterConfigs,
+            IdempotentWrite,
+            CreateTokens,
+            DescribeTokens,
+            TwoPhaseCommit,
+        ]
+    };
+}
+
 impl Client {
     /// A client outside any Kafka connection that has not logged in.
     pub fn anonymous(id: &str) -> Self {
-        Self { id: id.into(), principal: ANONYMOUS.into(), host: None, connection: None, broker: None }
+        Self {
+            id: id.into(),
+            principal: ANONYMOUS.into(),
+            is_internal: false,
+            host: None,
+            connection: None,
+            broker: None,
+        }
     }
 }
 

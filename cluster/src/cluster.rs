@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use crate::catalog::Catalog;
 use crate::config::{BrokerConfig, DynamicOverrides, Environment, Settings};
+use crate::pipeline::Pipeline;
 use crate::section::Sections;
 use crate::services::Services;
 use crate::store::{ClusterFile, Scan, Store};
@@ -53,7 +54,7 @@ pub(crate) struct Inner {
     pub topic_changes: watch::Sender<()>,
     pub membership: watch::Sender<Membership>,
     pub hooks: Arc<dyn Hooks>,
-    pub pipeline: crate::pipeline::Pipeline,
+    pub pipeline: Pipeline,
     pub services: Arc<Services>,
     pub store: Store,
     pub sections: RwLock<Sections>,
@@ -121,12 +122,12 @@ impl Cluster {
         let cluster = Self(Arc::new(Inner {
             id: file.cluster_id.clone(),
             environment,
+            pipeline: Pipeline::new(&config),
             config: RwLock::new(Arc::new(config)),
             catalog: RwLock::default(),
             topic_changes: watch::Sender::new(()),
             membership: watch::Sender::new(membership),
             hooks: options.hooks,
-            pipeline: Default::default(),
             services,
             store,
             sections: RwLock::new(Sections::new(file.sections.clone())),

@@ -5,6 +5,7 @@
 //! - Every request is a [`Call`] that goes through an [`Exchange`]; [`Hooks`] lets the lab see and change it.
 //! - [`InternalLog`] keeps a coordinator's state.
 
+pub mod acl;
 mod call;
 mod catalog;
 mod clock;
@@ -17,6 +18,7 @@ mod long_poll;
 mod partition;
 mod pipeline;
 mod placement;
+pub mod quota;
 mod reassignment;
 mod section;
 mod services;

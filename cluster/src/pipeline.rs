@@ -3,7 +3,7 @@
 //! 1. [`Cluster::begin`] numbers the request, and its API declares its resources.
 //! 2. [`Exchange::before`] authorizes it, applies the quota, and runs the rules that act before it is applied.
 //! 3. The handler serves the resources that were not refused.
-//! 4. [`Exchange::after`] runs the rules that shape, hold, fail or lose the reply.
+//! 4. [`Exchange::after`] meters what was read, and runs the rules that shape, hold, fail or lose the reply.
 //! 5. Dropping the [`Exchange`] journals the request, so one that ends without a reply is recorded too.
 //!
 //! Authorization and quotas are not [`Hooks`], because armed hooks turn off the overlap of produce requests.
@@ -13,7 +13,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures_util::future::BoxFuture;
 
-use crate::{ApiSpec, Call, Client, Cluster, Details, Effects, Operation, Outcome, ResourceType};
+use crate::acl::Authorizer;
+use crate::config::{BrokerConfig, Profile};
+use crate::quota::{CONSUMER_BYTE_RATE, Meters, PRODUCER_BYTE_RATE};
+use crate::{ApiSpec, Call, Client, Cluster, Details, Effects, Operation, Outcome, Resource, ResourceType};
 
 /// How the lab sees every request, and changes its fate.
 pub trait Hooks: Send + Sync + 'static {
@@ -32,8 +35,9 @@ pub trait Hooks: Send + Sync + 'static {
 }
 
 /// What the pipeline keeps between requests.
-#[derive(Default)]
 pub(crate) struct Pipeline {
+    authorizer: Option<Authorizer>,
+    meters: Meters,
     last_call: AtomicU64,
     last_connection: AtomicU64,
 }
@@ -48,7 +52,22 @@ pub struct Exchange {
     pub call: Call,
 }
 
+impl Pipeline {
+    pub fn new(config: &BrokerConfig) -> Self {
+        Self {
+            authorizer: Authorizer::configured(config),
+            meters: Meters::new(config),
+            last_call: AtomicU64::new(0),
+            last_connection: AtomicU64::new(0),
+        }
+    }
+}
+
 impl Cluster {
+    pub fn enforces_acls(&self) -> bool {
+        self.0.pipeline.authorizer.is_some()
+    }
+
     pub fn begin(&self, api: ApiSpec, client: Arc<Client>) -> Exchange {
         let call = Call {
             id: self.0.pipeline.last_call.fetch_add(1, Ordering::Relaxed) + 1,
@@ -84,11 +103,11 @@ impl Cluster {
 
 impl ResourceType {
     /// The operations that apply to a resource of this type.
-    fn operations(self) -> &'static [Operation] {
+    fn operations(self, profile: &Profile) -> &'static [Operation] {
         use Operation::*;
         match self {
             Self::Topic => &[Read, Write, Create, Delete, Alter, Describe, DescribeConfigs, AlterConfigs],
-            Self::Group => &[Read, Delete, Describe],
+            Self::Group => profile.group_operations,
             Self::Cluster => &[Create, Alter, Describe, ClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite],
             Self::TransactionalId => &[Write, Describe],
             Self::DelegationToken => &[Describe],
@@ -99,14 +118,35 @@ impl ResourceType {
 
 impl Exchange {
     /// Whether the principal may do this. A handler that lists resources asks it about each.
-    pub fn allows(&self, _operation: Operation, _kind: ResourceType, _name: &str) -> bool {
-        true
+    pub fn allows(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {
+        let Some(authorizer) = &self.cluster.0.pipeline.authorizer else { return true };
+        authorizer.allows(&self.cluster.section(), &self.call.client, operation, kind, name)
     }
 
     /// What the principal may do to a resource, as the bit field that replies carry.
     pub fn authorized_operations(&self, kind: ResourceType, name: &str) -> i32 {
-        let allowed = kind.operations().iter().filter(|&&operation| self.allows(operation, kind, name));
-        allowed.map(|&operation| 1 << operation as i32).sum()
+        let mut operations = kind.operations(self.cluster.config().profile()).to_vec();
+        if let Some(authorizer) = &self.cluster.0.pipeline.authorizer {
+            let acls = self.cluster.section();
+            operations.retain(|&operation| authorizer.grants(&acls, &self.call.client, operation, kind, name));
+        }
+        operations.into_iter().map(|operation| 1 << operation as i32).sum()
+    }
+
+    /// The most that the client's quota lets one fetch return.
+    pub fn max_fetch_bytes(&self) -> usize {
+        self.cluster.0.pipeline.meters.max_fetch_bytes(&self.cluster.section(), &self.call.client)
+    }
+
+    fn apply_quota(&mut self, key: &'static str, bytes: usize) {
+        // Quotas are for Kafka's clients, which are told their throttle time.
+        if bytes == 0 || self.call.client.connection.is_none() {
+            return;
+        }
+        let throttle_ms = self.cluster.0.pipeline.meters.record(&self.cluster.section(), &self.call.client, key, bytes);
+        let effects = &mut self.call.effects;
+        effects.is_over_quota |= throttle_ms > 0;
+        effects.throttle_ms = effects.throttle_ms.max(throttle_ms);
     }
 
     fn check_cut_off(&self) -> Result<(), CutOff> {
@@ -115,6 +155,15 @@ impl Exchange {
 
     /// Decides what may be served, and leaves the refusals in the call.
     pub async fn before(&mut self) -> Result<(), CutOff> {
+        if let Some(authorizer) = &self.cluster.0.pipeline.authorizer
+            && !authorizer.is_super_user(&self.call.client)
+        {
+            authorizer.authorize(&self.cluster.section(), &mut self.call);
+        }
+        let is_produce = self.call.details.acks.is_some();
+        if is_produce {
+            self.apply_quota(PRODUCER_BYTE_RATE, self.call.bytes);
+        }
         if self.cluster.hooks_armed() {
             self.call.effects.met_rules = true;
             self.cluster.0.hooks.before(&self.cluster, &mut self.call).await;
@@ -124,6 +173,7 @@ impl Exchange {
 
     /// Shows the rules what was done, once the call holds the reply's errors. They may add refusals.
     pub async fn after(&mut self) -> Result<(), CutOff> {
+        self.apply_quota(CONSUMER_BYTE_RATE, self.call.resources.iter().map(Resource::served_bytes).sum());
         let call = &mut self.call;
         call.applied = call.was_handled && call.error.is_none();
         for resource in &mut call.resources {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::HeaderMap;
+use axum::extract::Request;
 use kafka_protocol::ResponseError;
 use lowmark_cluster::{ApiSpec, Client, Cluster, Exchange, OffsetOutOfRange, Partition, PartitionError, Resource};
+use lowmark_net::http::Peer;
+use lowmark_net::security::Identity;
 use lowmark_records::KafkaOffset;
 use tonic::Status;
 
@@ -23,9 +25,15 @@ pub(crate) struct Caller {
 pub(crate) struct RpcCall(pub(crate) Exchange);
 
 impl Caller {
-    pub(crate) fn new(cluster: Cluster, metadata: &HeaderMap) -> Self {
-        let client_id = metadata.get(CLIENT_ID).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        Self { cluster, client: Arc::new(Client::anonymous(client_id)) }
+    pub(crate) fn new(cluster: Cluster, request: &Request) -> Self {
+        let client_id = request.headers().get(CLIENT_ID).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let mut client = Client::anonymous(client_id);
+        if let Some(Peer { address, identity }) = request.extensions().get() {
+            client.principal = identity.principal().into();
+            client.is_internal = *identity == Identity::Internal;
+            client.host = Some(address.ip().to_canonical());
+        }
+        Self { cluster, client: Arc::new(client) }
     }
 
     /// Takes a call through the pipeline, and `handle`s it unless it is refused.

@@ -19,6 +19,7 @@ use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::HeaderValue;
 use axum::response::Response;
 use lowmark_cluster::Cluster;
 use tonic::Status;
@@ -46,7 +47,11 @@ pub fn router(cluster: Cluster) -> Router {
 async fn dispatch(State(door): State<Arc<Door>>, request: Request) -> Response {
     let uri = request.uri().clone();
     match uri.path().strip_prefix("/lowmark.v1.Log/") {
-        Some(method) => call(&door, method, request).await.unwrap_or_else(Status::into_http),
+        Some(method) => {
+            let mut response = call(&door, method, request).await.unwrap_or_else(Status::into_http);
+            response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("identity"));
+            response
+        }
         None => {
             let Ok(response) = door.standard.get_or_init(standard::router).clone().oneshot(request).await;
             response
@@ -55,7 +60,7 @@ async fn dispatch(State(door): State<Arc<Door>>, request: Request) -> Response {
 }
 
 async fn call(door: &Door, method: &str, request: Request) -> Result<Response, Status> {
-    let caller = Caller::new(door.cluster.clone(), request.headers());
+    let caller = Caller::new(door.cluster.clone(), &request);
     let (requests, body) = (&door.requests, request.into_body());
     let reply = match method {
         "Consume" => consume::consume(&caller, &door.backlog, requests.read(body).await?).await?,

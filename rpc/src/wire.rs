@@ -49,7 +49,7 @@ impl RequestReader {
             let problem = format!("a request may hold {MAX_ARRAY_ELEMENTS} records, headers and configs in all");
             return Err(Status::resource_exhausted(problem));
         }
-        M::decode(message).map_err(|error| Status::invalid_argument(error.to_string()))
+        M::decode(message).map_err(|error| Status::internal(error.to_string()))
     }
 
     async fn receive(&self, body: Body) -> Result<Bytes, Status> {
@@ -66,7 +66,7 @@ impl RequestReader {
             }
         }
         if stated_length(&bytes).is_none_or(|length| PREFIX_BYTES + length != bytes.len()) {
-            return Err(Status::invalid_argument("the request is not exactly one gRPC message"));
+            return Err(Status::internal("the request is not exactly one gRPC message"));
         }
         if bytes[0] != 0 {
             return Err(Status::unimplemented("compressed requests are not supported"));

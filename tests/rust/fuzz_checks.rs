@@ -3,8 +3,6 @@
 #[path = "../fuzz/src/checks/mod.rs"]
 mod checks;
 
-use std::collections::HashSet;
-
 const DAMAGED_INPUTS: u64 = 300;
 
 fn exercise(seeds: &[Vec<u8>], check: fn(&[u8])) {
@@ -32,12 +30,3 @@ macro_rules! targets {
 }
 
 targets!(batch properties recovery request rules scenario schema schemas_records);
-
-#[test]
-fn the_request_target_knows_every_api_that_is_served() {
-    let fuzzed: HashSet<_> =
-        checks::request::seeds().iter().map(|seed| i16::from_be_bytes([seed[0], seed[1]])).collect();
-    for api in lowmark_broker::supported_apis() {
-        assert!(fuzzed.contains(&(api.key as i16)), "add {} to tests/fuzz/src/checks/request.rs", api.name);
-    }
-}

@@ -15,6 +15,7 @@ mod lab_faults;
 mod lab_verbs;
 mod log_apis;
 mod own_client;
+mod pipeline;
 mod sasl;
 mod service_tests;
 mod transactions;

@@ -12,11 +12,16 @@ use lowmark_proto::adapter::Adapted;
 use uuid::Uuid;
 
 use super::adapted::adapted_frame;
-use crate::connection::{Closed, Reply, Session};
+use super::fetch_session::{FetchSessions, SessionRef};
+use crate::connection::{Charge, Closed, Reply, Session};
 use crate::door::Door;
 
 /// A longer client id is cut, since the journal and the coordinators keep it.
 const MAX_CLIENT_ID_BYTES: usize = 255;
+/// About what each resource takes in the decoded request, the call, the read, the journal's list and the reply.
+const BYTES_PER_RESOURCE: usize = 1536;
+/// A request that takes less is not counted, since the number of connections bounds those.
+const UNCOUNTED_BYTES: usize = 64 << 10;
 
 /// The part of a Kafka request that outlives its turn on the connection.
 pub(crate) struct Exchange {
@@ -25,6 +30,11 @@ pub(crate) struct Exchange {
     /// The records that the reply carries, in its order.
     pub(super) records: Vec<Records>,
     pub(super) adapted: Option<Box<Adapted>>,
+    pub(super) fetch_session: Option<(Arc<FetchSessions>, SessionRef)>,
+    /// Keeps a large request counted against the memory budget.
+    charge: Option<Charge>,
+    /// The budget has no room for the request, so it must not wait.
+    pub(super) is_over_budget: bool,
     correlation_id: i32,
 }
 
@@ -72,9 +82,35 @@ impl<'a> Context<'a> {
         let version = header.request_api_version;
         let mut shared = door.cluster.begin(api, session.client.clone());
         shared.call.version = Some(version);
-        let exchange =
-            Exchange { shared, version, records: Vec::new(), adapted: None, correlation_id: header.correlation_id };
+        let exchange = Exchange {
+            shared,
+            version,
+            records: Vec::new(),
+            adapted: None,
+            fetch_session: None,
+            charge: None,
+            is_over_budget: false,
+            correlation_id: header.correlation_id,
+        };
         Self { door, session, exchange }
+    }
+
+    /// Counts what the decoded request takes against the memory budget, until the request ends.
+    ///
+    /// A read for which there is no room is answered without waiting. Anything else that might be kept is refused.
+    pub(super) fn charge_memory(&mut self) -> Result<(), Closed> {
+        let call = &self.call;
+        // A produce request's records are in its frame, which the budget counts already.
+        let body_bytes = if call.details.acks.is_some() { 0 } else { call.bytes };
+        let bytes = body_bytes + (call.resources.len() + call.scope.len()) * BYTES_PER_RESOURCE;
+        if bytes > UNCOUNTED_BYTES {
+            match self.door.buffers.hold(bytes) {
+                Ok(charge) => self.charge = Some(charge),
+                Err(_) if call.api.name == "Fetch" && !self.cluster.hooks_armed() => self.is_over_budget = true,
+                Err(refusal) => return Err(refusal),
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn into_exchange(self) -> Exchange {

@@ -50,7 +50,7 @@ fn describe<'a>(
 /// Tools read these to find a broker's id, address and folder, so they get the truth and not an ignored setting.
 fn show_what_flags_decided(cx: &Context<'_>, config: &mut Described<'_>) {
     let listener = |host: &str, port: i32| {
-        let security = &cx.door.security;
+        let security = cx.door.security_at(cx.session.local);
         let sasl = if security.mechanisms().is_empty() { "" } else { "SASL_" };
         let transport = if security.tls_acceptor().is_some() { "SSL" } else { "PLAINTEXT" };
         let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };

@@ -1,4 +1,4 @@
-//! Fetch. There are no sessions: every reply has session id 0 and lists every partition asked for.
+//! Fetch. Without a Kafka version to play there are no sessions: every reply lists every partition asked for.
 //!
 //! v12 brings the check for a diverged log, v13 topic ids in place of names, v16 the new leader's address.
 
@@ -119,10 +119,11 @@ async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<
             last_fetched_epoch: (asked.last_fetched_epoch != -1).then_some(asked.last_fetched_epoch),
         }));
     }
-    let max_bytes = (request.max_bytes.max(0) as usize).min(cx.cluster.config().max_fetch_bytes);
-    // An error on any partition ends the wait, also on one that was taken out of the request.
-    let ends_at_once = wants.len() < cx.call.resources.len() || redirects;
-    let max_wait_ms = if ends_at_once { 0 } else { request.max_wait_ms.max(0) };
+    let max_bytes =
+        (request.max_bytes.max(0) as usize).min(cx.cluster.config().max_fetch_bytes).min(cx.max_fetch_bytes());
+    // An injected error ends the wait as a real one would. A partition that an ACL denies does not.
+    let has_injected_error = cx.call.resources.iter().any(|resource| resource.refusal.and(resource.fault).is_some());
+    let max_wait_ms = if has_injected_error || redirects || cx.is_over_budget { 0 } else { request.max_wait_ms.max(0) };
     let limits = PollLimits {
         min_bytes: (request.min_bytes.max(0) as usize).min(max_bytes),
         max_bytes,
@@ -148,6 +149,18 @@ fn key(topic: &FetchableTopicResponse) -> Key<'_> {
     Key::topic(&topic.topic).or_id(topic.topic_id)
 }
 
+/// Kafka answers a throttled fetch with no partitions at all. Programs that set a `throttle` rule and ask for no Kafka
+/// version expect their partitions in every reply, so those stay, without their records.
+fn withhold_records(response: &mut FetchResponse, exchange: &mut Exchange) {
+    if exchange.call.effects.is_over_quota || exchange.cluster.config().profile().has_incremental_fetches {
+        response.responses.clear();
+    }
+    for served in exchange.call.resources.iter_mut().filter_map(|resource| resource.served.as_mut()) {
+        served.records = Records::Stored(Vec::new());
+        served.aborted.clear();
+    }
+}
+
 impl Api for FetchRequest {
     const VERSIONS: RangeInclusive<i16> = 4..=18;
     const NAMES: &'static [Named] = &[Named::Partition, Named::Records];
@@ -159,6 +172,15 @@ impl Api for FetchRequest {
             |topic| &mut topic.partitions,
             |asked| asked.partition,
         );
+    }
+
+    fn widen(&mut self, cx: &mut Context<'_>) -> Result<(), ResponseError> {
+        let (config, sessions) = (cx.cluster.config(), &cx.door.fetch_sessions);
+        let slots =
+            if config.profile().has_incremental_fetches { config.max_incremental_fetch_session_cache_slots } else { 0 };
+        let session = sessions.widen(cx.session.broker, self, cx.version >= TOPIC_IDS_FROM, slots)?;
+        cx.fetch_session = session.map(|session| (sessions.clone(), session));
+        Ok(())
     }
 
     fn declare(&self, call: &mut Declaration<'_>) {
@@ -174,9 +196,6 @@ impl Api for FetchRequest {
     /// What was read stays in the call, where rules may change it, until [`Self::finish`].
     async fn handle(self, cx: &mut Context<'_>) -> FetchResponse {
         let version = cx.version;
-        if !matches!(self.session_epoch, -1 | 0) {
-            return self.refuse(version, ResponseError::FetchSessionIdNotFound);
-        }
         let read_replicas = cx.preferred_read_replicas(&self.rack_id);
         let results = read(cx, &self, !read_replicas.is_empty()).await;
         let real_bounds = cx.cluster.config().real_error_bounds;
@@ -252,9 +271,8 @@ impl Api for FetchRequest {
     }
 
     fn finish(response: &mut FetchResponse, exchange: &mut Exchange) {
-        // Kafka answers a throttled fetch with no partitions at all.
         if response.throttle_time_ms > 0 {
-            response.responses.clear();
+            withhold_records(response, exchange);
         }
         let is_empty = response.responses.is_empty();
         let call = &mut exchange.call;
@@ -277,6 +295,9 @@ impl Api for FetchRequest {
             }
         }
         exchange.records = records;
+        if let Some((sessions, session)) = &exchange.fetch_session {
+            sessions.narrow(*session, response);
+        }
     }
 
     fn write_reply(exchange: &Exchange, response: &FetchResponse) -> Result<Reply, Closed> {

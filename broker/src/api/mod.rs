@@ -9,6 +9,7 @@ mod adapted;
 mod config_resource;
 mod context;
 mod declaration;
+mod fetch_session;
 mod group_context;
 mod parts;
 mod read_replica;
@@ -20,6 +21,7 @@ mod versions;
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod api_versions;
@@ -60,6 +62,7 @@ mod offset_for_leader_epoch;
 mod produce;
 mod sasl_authenticate;
 mod sasl_handshake;
+mod scram_credentials;
 mod sync_group;
 mod txn_offset_commit;
 mod update_features;
@@ -80,7 +83,9 @@ use lowmark_proto::guard::{WireError, decode_request};
 pub(crate) use context::Context;
 use context::Exchange;
 use declaration::Declaration;
+pub(crate) use fetch_session::FetchSessions;
 use parts::{Key, Parts, Report, answered_by_partition, answered_by_resource};
+pub(crate) use scram_credentials::ScramCredentials;
 use serve::{Handled, serve};
 pub(crate) use versions::Versions;
 pub use versions::{ApiRange, CapError};
@@ -97,6 +102,11 @@ pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'st
 
     /// Drops the mentions of a partition that Kafka would not see. See [`repeats`].
     fn drop_repeats(&mut self) {}
+
+    /// Adds what the request leaves out because the broker remembers it. An error refuses the request.
+    fn widen(&mut self, _cx: &mut Context<'_>) -> Result<(), ResponseError> {
+        Ok(())
+    }
 
     /// Names the request's resources, each with the operation that the principal must be allowed.
     fn declare(&self, call: &mut Declaration<'_>);
@@ -159,6 +169,12 @@ macro_rules! apis {
             apis
         }
 
+        /// Calls the macro `$then` with the name of every request type that we serve.
+        #[macro_export]
+        macro_rules! with_request_types {
+            ($then:ident) => { $then! { $($request)* } };
+        }
+
         /// What each API that we serve can name.
         pub const API_SPECS: &[ApiSpec] =
             &[$(ApiSpec { name: stringify!($key), names: <messages::$request as Api>::NAMES },)*];
@@ -184,8 +200,10 @@ macro_rules! apis {
 apis! {
     AddOffsetsToTxn: AddOffsetsToTxnRequest, throttle_time_ms;
     AddPartitionsToTxn: AddPartitionsToTxnRequest, throttle_time_ms;
+    AlterClientQuotas: AlterClientQuotasRequest, throttle_time_ms;
     AlterConfigs: AlterConfigsRequest, throttle_time_ms;
     AlterPartitionReassignments: AlterPartitionReassignmentsRequest, throttle_time_ms;
+    AlterUserScramCredentials: AlterUserScramCredentialsRequest, throttle_time_ms;
     ApiVersions: ApiVersionsRequest, throttle_time_ms;
     ConsumerGroupDescribe: ConsumerGroupDescribeRequest, throttle_time_ms;
     ConsumerGroupHeartbeat: ConsumerGroupHeartbeatRequest, throttle_time_ms;
@@ -205,6 +223,7 @@ apis! {
     DescribeProducers: DescribeProducersRequest, throttle_time_ms;
     DescribeTopicPartitions: DescribeTopicPartitionsRequest, throttle_time_ms;
     DescribeTransactions: DescribeTransactionsRequest, throttle_time_ms;
+    DescribeUserScramCredentials: DescribeUserScramCredentialsRequest, throttle_time_ms;
     ElectLeaders: ElectLeadersRequest, throttle_time_ms;
     EndTxn: EndTxnRequest, throttle_time_ms;
     Fetch: FetchRequest, throttle_time_ms;

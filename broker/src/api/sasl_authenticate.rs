@@ -1,4 +1,4 @@
-//! SaslAuthenticate. Sessions never expire, so clients are not asked to authenticate again.
+//! SaslAuthenticate. From v1 the reply says how long the session lasts, so that the client renews it in time.
 
 use std::ops::RangeInclusive;
 
@@ -13,11 +13,17 @@ impl Api for SaslAuthenticateRequest {
     fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> SaslAuthenticateResponse {
-        match cx.session.login.step(&self.auth_bytes) {
-            Some(Ok(token)) => SaslAuthenticateResponse::default().with_auth_bytes(token.into()),
-            Some(Err(error)) => self
-                .refuse(cx.version, ResponseError::SaslAuthenticationFailed)
-                .with_error_message(Some(error.to_string().into())),
+        match cx.session.continue_login(&self.auth_bytes) {
+            Some(Ok(challenge)) => {
+                let lifetime_ms =
+                    challenge.lifetime.map_or(0, |lifetime| lifetime.as_millis().try_into().unwrap_or(i64::MAX));
+                SaslAuthenticateResponse::default()
+                    .with_auth_bytes(challenge.token.into())
+                    .with_session_lifetime_ms(lifetime_ms)
+            }
+            Some(Err(error)) => {
+                self.refuse(cx.version, ResponseError::SaslAuthenticationFailed).with_error_message(Some(error.into()))
+            }
             None => self
                 .refuse(cx.version, ResponseError::IllegalSaslState)
                 .with_error_message(Some("SaslAuthenticate request received after successful authentication".into())),

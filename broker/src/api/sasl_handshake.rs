@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{SaslHandshakeRequest, SaslHandshakeResponse};
 
-use super::{Api, Context, Declaration, Report};
-use crate::connection::Login;
+use super::{Api, Context, Declaration, Report, error_code};
 
 impl Api for SaslHandshakeRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=1;
@@ -14,22 +13,15 @@ impl Api for SaslHandshakeRequest {
     fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> SaslHandshakeResponse {
-        if !matches!(cx.session.login, Login::AwaitingHandshake) {
-            return self.refuse(cx.version, ResponseError::IllegalSaslState);
+        let bare = cx.version == 0;
+        let outcome = cx.session.begin_login(&self.mechanism, bare);
+        let mut response = SaslHandshakeResponse::default().with_error_code(error_code(&outcome));
+        if outcome != Err(ResponseError::IllegalSaslState) {
+            response
+                .mechanisms
+                .extend(cx.session.security.mechanisms().iter().map(|mechanism| mechanism.name().into()));
         }
-        let security = &cx.door.security;
-        let enabled = security.mechanisms().iter().map(|mechanism| mechanism.name().into()).collect();
-        let response = match security.begin_sasl(&self.mechanism) {
-            Some(exchange) => {
-                cx.session.login = Login::Exchanging { exchange, bare: cx.version == 0 };
-                SaslHandshakeResponse::default()
-            }
-            None => {
-                cx.session.login = Login::Failed(format!("the SASL mechanism {:?} is not enabled", self.mechanism));
-                self.refuse(cx.version, ResponseError::UnsupportedSaslMechanism)
-            }
-        };
-        response.with_mechanisms(enabled)
+        response
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> SaslHandshakeResponse {

@@ -39,7 +39,9 @@ pub(super) async fn serve<R: Api>(
     if door.versions.profile.drops_repeats {
         request.drop_repeats();
     }
+    cx.call.refusal = request.widen(&mut cx).err();
     request.declare(&mut Declaration { cluster: &door.cluster, call: &mut cx.call, version });
+    cx.charge_memory()?;
     cx.before().await?;
 
     // The handler takes the request, so a copy is kept wherever a refusal may have to be built from it.

@@ -3,6 +3,7 @@
 //! A frame is a slice of the read buffer, so record bytes go from the socket to the file without a copy. Memory is
 //! taken as bytes really arrive, never on the word of a size prefix, and all connections share one budget.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -27,13 +28,13 @@ const PEEK_BYTES: usize = 512;
 /// Large read buffers, lent to a connection for as long as it has a partial request.
 pub(crate) struct BufferPool {
     idle: Mutex<Vec<BytesMut>>,
-    lent_bytes: AtomicUsize,
+    lent_bytes: Arc<AtomicUsize>,
     budget_bytes: usize,
 }
 
 impl BufferPool {
     pub fn new(budget_bytes: usize) -> Self {
-        Self { idle: Mutex::default(), lent_bytes: AtomicUsize::new(0), budget_bytes }
+        Self { idle: Mutex::default(), lent_bytes: Arc::default(), budget_bytes }
     }
 
     fn charge(&self, bytes: usize, limit: usize) -> Result<(), Closed> {
@@ -46,9 +47,19 @@ impl BufferPool {
     }
 
     /// Counts a reply that is too large to ignore against the budget, for as long as its client takes to read it.
-    pub fn hold_reply(&self, bytes: usize) -> Result<Option<HeldReply<'_>>, Closed> {
-        let held = || self.charge(bytes, self.budget_bytes).map(|()| HeldReply(self, bytes));
+    pub fn hold_reply(&self, bytes: usize) -> Result<Option<Charge>, Closed> {
+        // Requests that wait may fill the budget, and the replies to those that found it full must still go out.
+        let held = || self.hold_within(bytes, self.budget_bytes.saturating_add(self.budget_bytes / 4));
         (bytes > POOLED_BUFFER_BYTES).then(held).transpose()
+    }
+
+    /// Counts a decoded request against the budget.
+    pub fn hold(&self, bytes: usize) -> Result<Charge, Closed> {
+        self.hold_within(bytes, self.budget_bytes)
+    }
+
+    fn hold_within(&self, bytes: usize, limit: usize) -> Result<Charge, Closed> {
+        self.charge(bytes, limit).map(|()| Charge { lent_bytes: self.lent_bytes.clone(), bytes })
     }
 
     /// Requests of ordinary size may go half over the budget, so that huge ones cannot shut them out.
@@ -72,11 +83,15 @@ impl BufferPool {
     }
 }
 
-pub(crate) struct HeldReply<'a>(&'a BufferPool, usize);
+/// Bytes that count against the budget until this is dropped.
+pub(crate) struct Charge {
+    lent_bytes: Arc<AtomicUsize>,
+    bytes: usize,
+}
 
-impl Drop for HeldReply<'_> {
+impl Drop for Charge {
     fn drop(&mut self) {
-        self.0.lent_bytes.fetch_sub(self.1, Ordering::Relaxed);
+        self.lent_bytes.fetch_sub(self.bytes, Ordering::Relaxed);
     }
 }
 

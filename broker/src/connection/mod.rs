@@ -21,13 +21,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use kafka_protocol::messages::ApiKey;
 use lowmark_cluster::{BrokerId, Client, Cluster, CutOff};
+use lowmark_net::security::Security;
 use lowmark_proto::guard::{WireError, decode_header};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
-pub(crate) use frames::BufferPool;
 use frames::Frames;
-pub(crate) use login::Login;
+pub(crate) use frames::{BufferPool, Charge};
+use login::Login;
 use output::Output;
 pub(crate) use output::Reply;
 use stream::Stream;
@@ -69,7 +70,9 @@ pub(crate) struct Session {
     pub peer: SocketAddr,
     /// The sender of the latest request. It is kept so that each request need not allocate it.
     pub client: Arc<Client>,
-    pub login: Login,
+    /// What its listener demands.
+    pub security: Security,
+    login: Login,
     cluster: Cluster,
 }
 
@@ -118,7 +121,9 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, 
     let activity = Activity { began: Instant::now(), last_ms: AtomicU64::new(0) };
     let config = door.cluster.config();
     let run = async {
-        let login = Login::new(&door.security);
+        let local = socket.local_addr()?;
+        let security = door.security_at(local).clone();
+        let login = Login::new(&security);
         let max_frame_bytes = login.max_frame_bytes(config.max_request_bytes);
         let client = Arc::new(Client {
             host: Some(peer.ip().to_canonical()),
@@ -126,12 +131,18 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, 
             broker: Some(broker),
             ..Client::anonymous("")
         });
-        let session =
-            Session { broker, local: socket.local_addr()?, peer, client, login, cluster: door.cluster.clone() };
+        let mut session = Session { broker, local, peer, client, security, login, cluster: door.cluster.clone() };
+        let stream = Stream::accept(socket, &session.security).await?;
+        if let Some(certificate) = stream.peer_certificate()
+            && session.security.mechanisms().is_empty()
+        {
+            let identity = session.security.identify_certificate(certificate).map_err(Closed::Refused)?;
+            session.identify_as(&identity);
+        }
         let mut connection = Connection {
             door: &door,
             session,
-            stream: Stream::accept(socket, &door.security).await?,
+            stream,
             frames: Frames::new(&door.buffers, max_frame_bytes),
             output: Output::default(),
             waiting: VecDeque::new(),
@@ -160,7 +171,7 @@ impl Connection<'_> {
         loop {
             while let Some(frame) = self.frames.next()? {
                 match self.session.login {
-                    Login::Admitted => self.take_request(frame).await?,
+                    Login::Admitted { ends: None } => self.take_request(frame).await?,
                     _ => Box::pin(self.take_login_step(frame)).await?,
                 }
                 // A client that pipelines without pause must not starve the other connections of this worker.
@@ -182,7 +193,7 @@ impl Connection<'_> {
     }
 
     async fn take_login_step(&mut self, frame: Bytes) -> Result<(), Closed> {
-        match self.session.login.answer_bare_token(&frame)? {
+        match self.session.answer_bare_token(&frame)? {
             Some(reply) => self.output.push(reply),
             None => self.take_request(frame).await?,
         }
@@ -192,7 +203,7 @@ impl Connection<'_> {
 
     async fn take_request(&mut self, mut frame: Bytes) -> Result<(), Closed> {
         let (key, header) = decode_header(&mut frame)?;
-        self.session.login.admit(key)?;
+        self.session.login.check_api(key)?;
         // A rule may park even a produce request, and must not park the replies before it.
         if key != ApiKey::Produce || self.door.cluster.hooks_armed() {
             self.send_all().await?;

@@ -26,6 +26,12 @@ impl Stream {
         }
     }
 
+    /// The certificate that the client showed, in DER.
+    pub fn peer_certificate(&self) -> Option<&[u8]> {
+        let Self::Tls(stream) = self else { return None };
+        Some(stream.get_ref().1.peer_certificates()?.first()?)
+    }
+
     pub async fn read(&mut self, buffer: &mut impl BufMut) -> io::Result<usize> {
         match self {
             Self::Plain(socket) => socket.read_buf(buffer).await,

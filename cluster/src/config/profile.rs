@@ -8,11 +8,18 @@ use kafka_protocol::messages::ApiKey;
 
 use super::definition::{Change, Releases};
 use super::{Definition, Kind, table};
+use crate::Operation::{self, AlterConfigs, Delete, Describe, DescribeConfigs, Read};
 
 #[derive(Debug)]
 pub struct Profile {
     /// Whether a configured authorizer is enforced.
     pub enforces_acls: bool,
+    /// The ACL operations that apply to a group.
+    pub group_operations: &'static [Operation],
+    /// Whether each entry of `listeners` has its own security, and SASL sessions end after `connections.max.reauth.ms`.
+    pub has_listener_security: bool,
+    /// Whether a fetch's reply may leave partitions out: those of a session that have no news, and all if a rule throttles it.
+    pub has_incremental_fetches: bool,
     /// Whether each group and transactional id has a coordinator of its own, chosen by its key.
     pub many_coordinators: bool,
     /// Whether a topic's `compression.type` changes the codec of the batches that it is sent.
@@ -68,6 +75,9 @@ impl Profile {
     /// What lowmark is when no version is asked for: it takes whatever either version takes.
     pub const BLEND: Self = Self {
         enforces_acls: false,
+        group_operations: &[Read, Delete, Describe],
+        has_listener_security: false,
+        has_incremental_fetches: false,
         many_coordinators: false,
         recompresses: false,
         drops_repeats: false,
@@ -81,6 +91,9 @@ impl Profile {
 
     pub const KAFKA_3_9: Self = Self {
         enforces_acls: true,
+        group_operations: &[Read, Delete, Describe],
+        has_listener_security: true,
+        has_incremental_fetches: true,
         many_coordinators: true,
         recompresses: true,
         drops_repeats: true,
@@ -98,6 +111,9 @@ impl Profile {
 
     pub const KAFKA_4_4: Self = Self {
         enforces_acls: true,
+        group_operations: &[Read, Delete, Describe, DescribeConfigs, AlterConfigs],
+        has_listener_security: true,
+        has_incremental_fetches: true,
         many_coordinators: true,
         recompresses: true,
         drops_repeats: true,

@@ -21,7 +21,7 @@ const NEEDS_LOGIN: &str = "this broker has SASL users: send one's name and passw
 /// The reply that turns `request` away, if it may not pass.
 pub(super) fn refusal<B>(request: &Request<B>, options: &ServeOptions) -> Option<Response> {
     let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
-    let is_authenticated = || options.security.check_basic(header(AUTHORIZATION));
+    let is_authenticated = || options.security.identify_basic(header(AUTHORIZATION)).is_some();
     if options.protocol == Protocol::Grpc {
         let status = match header(ORIGIN) {
             Some(_) => Status::permission_denied("web pages may not call this port"),

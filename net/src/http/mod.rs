@@ -10,7 +10,7 @@ pub use channel::{GrpcChannel, grpc_channel};
 pub use client::{HttpClient, HttpError, Reply};
 pub use gate::ALLOWED_HOSTS_SETTING;
 pub use hyper::{Method, StatusCode};
-pub use server::{DEFAULT_MAX_CONNECTIONS, Protocol, ServeOptions, serve};
+pub use server::{DEFAULT_MAX_CONNECTIONS, Peer, Protocol, ServeOptions, serve};
 
 /// How much of an HTTP/2 stream may be in flight: several default-sized replies, so neither side waits for credit.
 const STREAM_WINDOW_BYTES: u32 = 4 << 20;

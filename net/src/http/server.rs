@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::error::Error;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::response::Response;
 use hyper::body::Incoming;
+use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper::{Method, Request};
@@ -23,7 +25,7 @@ use tower::ServiceExt;
 use super::budget::Budget;
 use super::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, STREAM_WINDOW_BYTES, gate};
 use crate::accept_connections;
-use crate::security::{Security, Stream};
+use crate::security::{Identity, Security, Stream};
 
 /// How many connections one listener holds at once, unless told otherwise. Further ones are closed on arrival.
 pub const DEFAULT_MAX_CONNECTIONS: usize = 1024;
@@ -61,6 +63,13 @@ impl Default for ServeOptions {
             max_connections: DEFAULT_MAX_CONNECTIONS,
         }
     }
+}
+
+/// Who made a gRPC call. It is among the request's extensions.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    pub identity: Identity,
 }
 
 struct Server {
@@ -106,28 +115,41 @@ pub async fn serve(
 impl Server {
     async fn serve_connection(self: Arc<Self>, socket: TcpStream) -> Result<(), Box<dyn Error + Send + Sync>> {
         socket.set_nodelay(true)?;
+        let peer = socket.peer_addr()?;
+        let mut identity = Identity::Anonymous;
         let stream = match &self.tls {
             None => Stream::Plain(socket),
             Some(tls) => {
-                let peer = socket.peer_addr()?;
                 let stream = timeout(HEADER_TIMEOUT, tls.accept(socket)).await?;
                 let stream = stream.inspect_err(|error| tracing::warn!("TLS with {peer} failed: {error}"))?;
+                if let Some([certificate, ..]) = stream.get_ref().1.peer_certificates() {
+                    // A subject that no rule fits stays anonymous, as the registry's own may.
+                    identity = self.options.security.identify_certificate(certificate).unwrap_or(identity);
+                }
                 Stream::Tls(Box::new(stream.into()))
             }
         };
         match self.options.protocol {
             Protocol::Http => self.serve_http(stream).await?,
-            Protocol::Grpc => self.serve_grpc(stream).await?,
+            Protocol::Grpc => self.serve_grpc(stream, Peer { address: peer, identity }).await?,
         }
         Ok(())
     }
 
     /// gRPC's methods keep a budget of their own.
-    async fn answer_grpc(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, Infallible> {
-        match gate::refusal(&request, &self.options) {
-            Some(refusal) => Ok(refusal),
-            None => self.router.clone().oneshot(request).await,
+    async fn answer_grpc(
+        self: Arc<Self>,
+        mut request: Request<Incoming>,
+        mut peer: Peer,
+    ) -> Result<Response, Infallible> {
+        if let Some(refusal) = gate::refusal(&request, &self.options) {
+            return Ok(refusal);
         }
+        let login =
+            self.options.security.identify_basic(request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes));
+        peer.identity = login.filter(|login| *login != Identity::Anonymous).unwrap_or(peer.identity);
+        request.extensions_mut().insert(peer);
+        self.router.clone().oneshot(request).await
     }
 
     async fn answer_http(
@@ -162,11 +184,11 @@ impl Server {
         hang_up.run_until_cancelled(connection).await.unwrap_or(Ok(()))
     }
 
-    async fn serve_grpc(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
+    async fn serve_grpc(self: Arc<Self>, stream: Stream, peer: Peer) -> hyper::Result<()> {
         let has_called = AtomicBool::new(false);
         let service = service_fn(|request| {
             has_called.store(true, Ordering::Relaxed);
-            self.clone().answer_grpc(request)
+            self.clone().answer_grpc(request, peer.clone())
         });
         let connection = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW_BYTES)

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use hyper::header::HeaderValue;
 use rustls::ClientConfig;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -19,15 +19,14 @@ use super::users::Credentials;
 use super::{Mechanism, SecurityError, Stream, jaas, tls};
 
 const PROTOCOL: &str = "security.protocol";
-/// Where Debian, Red Hat, and Alpine or macOS keep the system's authorities.
-const SYSTEM_ROOTS: [&str; 3] =
-    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 
 /// A client's TLS configuration and credentials. Cheap to clone; the default is plain text with no login.
 #[derive(Clone, Default)]
 pub struct ClientSecurity {
     pub(super) tls: Option<Arc<ClientConfig>>,
     pub(crate) credentials: Option<Credentials>,
+    /// Sent over gRPC and HTTP in place of `credentials`, by this process to its own listeners.
+    pub(super) internal: Option<Arc<Credentials>>,
 }
 
 impl ClientSecurity {
@@ -45,13 +44,16 @@ impl ClientSecurity {
         "ssl.certificate.pem",
         "ssl.endpoint.identification.algorithm",
         "ssl.key.location",
+        "ssl.key.password",
         "ssl.key.pem",
         "ssl.keystore.certificate.chain",
         "ssl.keystore.key",
         "ssl.keystore.location",
+        "ssl.keystore.password",
         "ssl.keystore.type",
         "ssl.truststore.certificates",
         "ssl.truststore.location",
+        "ssl.truststore.password",
         "ssl.truststore.type",
     ];
 
@@ -65,7 +67,7 @@ impl ClientSecurity {
                 check_name = !matches!(value.as_ref().trim(), "" | "none");
             }
         }));
-        let roots = pem(&settings, "ssl.ca.pem", "ssl.ca.location")?.or(tls::truststore(&settings)?);
+        let roots = Pem::find(&settings, "ssl.ca.pem", "ssl.ca.location")?.or(tls::truststore(&settings)?);
         let (identity, credentials) = (identity(&settings)?, credentials(&settings)?);
         let protocol = match settings.exact(PROTOCOL) {
             Some(name) => Protocol::parse(PROTOCOL, name)?,
@@ -74,9 +76,9 @@ impl ClientSecurity {
         if protocol.sasl && credentials.is_none() {
             return Err(SecurityError::new(PROTOCOL, "SASL needs sasl.username and sasl.password"));
         }
-        let mut security = Self { tls: None, credentials: credentials.filter(|_| protocol.sasl) };
+        let mut security = Self { tls: None, credentials: credentials.filter(|_| protocol.sasl), internal: None };
         if protocol.tls {
-            let trust = ServerTrust::new(roots.map_or_else(system_roots, Ok)?.certificates()?, check_name);
+            let trust = ServerTrust::new(roots.map_or_else(system_roots, |roots| roots.certificates())?, check_name);
             security.tls = Some(tls_config(trust, identity.map(Arc::new)));
         }
         Ok(security)
@@ -88,7 +90,7 @@ impl ClientSecurity {
 
     /// The `Authorization` header for HTTP and gRPC.
     pub(crate) fn basic_header(&self) -> Option<HeaderValue> {
-        let Credentials { name, password, .. } = self.credentials.as_ref()?;
+        let Credentials { name, password, .. } = self.internal.as_deref().or(self.credentials.as_ref())?;
         let encoded = BASE64_STANDARD.encode(format!("{name}:{password}"));
         let mut header = HeaderValue::try_from(format!("Basic {encoded}")).ok()?;
         header.set_sensitive(true);
@@ -128,21 +130,20 @@ pub(super) fn tls_config(trust: ServerTrust, identity: Option<Arc<CertifiedKey>>
     })
 }
 
-fn pem(settings: &Settings, inline: &'static str, location: &'static str) -> Result<Option<Pem>, SecurityError> {
-    Pem::find((inline, settings.exact(inline)), (location, settings.exact(location)))
-}
-
-fn system_roots() -> Result<Pem, SecurityError> {
-    const SETTING: &str = "ssl.ca.location";
-    let mut paths = std::env::var("SSL_CERT_FILE").into_iter().chain(SYSTEM_ROOTS.map(String::from));
-    paths
-        .find_map(|path| Pem::file(SETTING, &path).ok())
-        .ok_or_else(|| SecurityError::new(SETTING, "must be set, since the system's authorities were not found"))
+fn system_roots() -> Result<Vec<CertificateDer<'static>>, SecurityError> {
+    let roots = rustls_native_certs::load_native_certs().certs;
+    if roots.is_empty() {
+        return Err(SecurityError::new(
+            "ssl.ca.location",
+            "must be set, since the system's authorities were not found",
+        ));
+    }
+    Ok(roots)
 }
 
 fn identity(settings: &Settings) -> Result<Option<CertifiedKey>, SecurityError> {
-    let key = pem(settings, "ssl.key.pem", "ssl.key.location")?;
-    match (key, pem(settings, "ssl.certificate.pem", "ssl.certificate.location")?) {
+    let key = Pem::find(settings, "ssl.key.pem", "ssl.key.location")?;
+    match (key, Pem::find(settings, "ssl.certificate.pem", "ssl.certificate.location")?) {
         (Some(key), Some(chain)) => key.identity(&chain).map(Some),
         (Some(both), None) | (None, Some(both)) => both.identity(&both).map(Some),
         (None, None) => tls::keystore(settings),
@@ -161,6 +162,12 @@ fn credentials(settings: &Settings) -> Result<Option<Credentials>, SecurityError
     match (find("sasl.username", "username"), find("sasl.password", "password")) {
         (Some(name), Some(password)) => {
             let mechanism = Mechanism::parse("sasl.mechanism", mechanism.unwrap_or("PLAIN"))?;
+            if mechanism == Mechanism::OAuthBearer {
+                return Err(SecurityError::new(
+                    "sasl.mechanism",
+                    "lowmark's own clients log in with PLAIN or SCRAM only",
+                ));
+            }
             Ok(Some(Credentials { mechanism, name, password }))
         }
         (None, None) => Ok(None),

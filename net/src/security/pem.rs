@@ -8,9 +8,14 @@ use rustls::sign::CertifiedKey;
 use rustls::{Error, InconsistentKeys};
 
 use super::SecurityError;
+use super::pkcs12::{self, Passwords};
+use super::settings::Settings;
 
-/// The most that is read of a key or certificate file. A system's whole bundle of roots is under 1 MiB.
+/// The largest key or certificate file. A system's whole bundle of roots is under 1 MiB.
 const MAX_FILE_BYTES: u64 = 16 << 20;
+const JKS_MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
+/// The tag of an ASN.1 SEQUENCE, with which a PKCS12 store begins.
+const SEQUENCE_TAG: u8 = 0x30;
 
 /// PEM text, and the setting that it came from.
 pub(super) struct Pem {
@@ -29,27 +34,42 @@ impl Pem {
         Self { setting, text: parts.map(line).collect() }
     }
 
-    pub(super) fn file(setting: &'static str, path: &str) -> Result<Self, SecurityError> {
+    /// Reads a PEM file or a PKCS12 store. The content decides, since `keytool` writes PKCS12 whatever a file is called.
+    fn file(settings: &Settings, setting: &'static str, path: &str) -> Result<Self, SecurityError> {
+        let refuse = |problem: &str| SecurityError::new(setting, format!("{path:?} {problem}"));
         let mut bytes = Vec::new();
         std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| SecurityError::new(setting, format!("cannot read {path:?}: {error}")))?;
-        let text = String::from_utf8_lossy(&bytes);
-        if !text.contains("-----BEGIN") {
-            let problem = format!("{path:?} is not PEM; convert a JKS or PKCS12 store with `openssl pkcs12 -nodes`");
-            return Err(SecurityError::new(setting, problem));
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(refuse(&format!("is larger than the limit of {MAX_FILE_BYTES} bytes")));
         }
-        Ok(Self { setting, text: text.trim_start_matches('\u{feff}').to_owned() })
+        let text = String::from_utf8_lossy(&bytes);
+        if text.contains("-----BEGIN") {
+            return Ok(Self { setting, text: text.trim_start_matches('\u{feff}').to_owned() });
+        }
+        if bytes.starts_with(&JKS_MAGIC) {
+            return Err(refuse("is a JKS store, not PEM or PKCS12; convert it with `keytool -importkeystore`"));
+        }
+        if !bytes.starts_with(&[SEQUENCE_TAG]) {
+            return Err(refuse("is not PEM or PKCS12"));
+        }
+        let is_keystore = setting == "ssl.keystore.location";
+        let store = settings.get(if is_keystore { "ssl.keystore.password" } else { "ssl.truststore.password" })?;
+        let key = if is_keystore { settings.get("ssl.key.password")?.or(store) } else { store };
+        let passwords = Passwords { store: store.unwrap_or_default(), key: key.unwrap_or_default() };
+        Ok(Self { setting, text: pkcs12::to_pem(&bytes, &passwords).map_err(refuse)? })
     }
 
     /// The text of the `inline` setting, else the file that the `location` setting names.
     pub(super) fn find(
-        (inline, text): (&'static str, Option<&str>),
-        (location, path): (&'static str, Option<&str>),
+        settings: &Settings,
+        inline: &'static str,
+        location: &'static str,
     ) -> Result<Option<Self>, SecurityError> {
-        match text {
+        match settings.get(inline)? {
             Some(text) => Ok(Some(Self::inline(inline, text))),
-            None => path.map(|path| Self::file(location, path)).transpose(),
+            None => settings.get(location)?.map(|path| Self::file(settings, location, path)).transpose(),
         }
     }
 

@@ -5,7 +5,9 @@ use std::num::NonZeroU32;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD as BASE64;
 use ring::{digest, hmac, pbkdf2};
+use serde::{Deserialize, Serialize};
 
+use super::Mechanism;
 use super::users::{random_token, secrets_match};
 
 /// The least that Kafka and its clients accept.
@@ -31,37 +33,56 @@ impl Hash {
     fn sign(self, key: &[u8], message: &str) -> hmac::Tag {
         hmac::sign(&hmac::Key::new(self.algorithms().0, key), message.as_bytes())
     }
-}
 
-/// What a password and a salt yield.
-#[derive(Clone)]
-pub(super) struct Keys {
-    hash: Hash,
-    salt: Vec<u8>,
-    client: hmac::Tag,
-    server: hmac::Tag,
-}
-
-impl Keys {
-    pub(super) fn with_new_salt(hash: Hash, password: &str) -> Self {
-        Self::derive(hash, password, random_token().into_bytes(), ITERATIONS)
+    fn digest(self, bytes: &[u8]) -> Vec<u8> {
+        digest::digest(self.algorithms().0.digest_algorithm(), bytes).as_ref().into()
     }
 
-    fn derive(hash: Hash, password: &str, salt: Vec<u8>, iterations: NonZeroU32) -> Self {
-        let (mac, derivation) = hash.algorithms();
+    fn salted_password(self, password: &str, salt: &[u8], iterations: NonZeroU32) -> Vec<u8> {
+        let (mac, derivation) = self.algorithms();
         let mut salted = vec![0; mac.digest_algorithm().output_len()];
-        pbkdf2::derive(derivation, iterations, &salt, password.as_bytes(), &mut salted);
-        Self { hash, salt, client: hash.sign(&salted, "Client Key"), server: hash.sign(&salted, "Server Key") }
+        pbkdf2::derive(derivation, iterations, salt, password.as_bytes(), &mut salted);
+        salted
     }
 
-    fn client_proof(&self, transcript: &str) -> String {
-        let stored = digest::digest(self.hash.algorithms().0.digest_algorithm(), self.client.as_ref());
-        let signature = self.hash.sign(stored.as_ref(), transcript);
-        BASE64.encode(self.client.as_ref().iter().zip(signature.as_ref()).map(|(a, b)| a ^ b).collect::<Vec<_>>())
+    fn client_key(self, salted_password: &[u8]) -> hmac::Tag {
+        self.sign(salted_password, "Client Key")
+    }
+}
+
+/// What a server keeps of a password. It is enough to check a login, and not enough to make one.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ScramCredential {
+    pub iterations: u32,
+    salt: Vec<u8>,
+    stored_key: Vec<u8>,
+    server_key: Vec<u8>,
+}
+
+impl ScramCredential {
+    /// `None` unless the mechanism is SCRAM.
+    pub fn new(mechanism: Mechanism, iterations: u32, salt: &[u8], salted_password: &[u8]) -> Option<Self> {
+        Some(Self::with_hash(mechanism.scram_hash()?, iterations, salt, salted_password))
     }
 
-    fn server_signature(&self, transcript: &str) -> String {
-        BASE64.encode(self.hash.sign(self.server.as_ref(), transcript))
+    fn with_hash(hash: Hash, iterations: u32, salt: &[u8], salted_password: &[u8]) -> Self {
+        let stored_key = hash.digest(hash.client_key(salted_password).as_ref());
+        let server_key = hash.sign(salted_password, "Server Key").as_ref().into();
+        Self { iterations, salt: salt.into(), stored_key, server_key }
+    }
+
+    pub(super) fn with_new_salt(hash: Hash, password: &str) -> Self {
+        let salt = random_token().into_bytes();
+        Self::with_hash(hash, ITERATIONS.get(), &salt, &hash.salted_password(password, &salt, ITERATIONS))
+    }
+
+    /// Turns the client's key into its proof, and a proof back into the key.
+    fn mask(&self, hash: Hash, transcript: &str, bytes: &[u8]) -> Vec<u8> {
+        bytes.iter().zip(hash.sign(&self.stored_key, transcript).as_ref()).map(|(a, b)| a ^ b).collect()
+    }
+
+    fn server_signature(&self, hash: Hash, transcript: &str) -> String {
+        BASE64.encode(hash.sign(&self.server_key, transcript))
     }
 }
 
@@ -73,14 +94,19 @@ fn attribute<'a>(message: &'a str, prefix: &str) -> Option<&'a str> {
 pub(super) struct Challenge {
     pub(super) user: String,
     pub(super) server_first: String,
-    keys: Keys,
+    hash: Hash,
+    keys: ScramCredential,
     client_first_bare: String,
     binding: String,
     nonce: String,
 }
 
 impl Challenge {
-    pub(super) fn new<'a>(client_first: &str, keys_of: impl FnOnce(&str) -> Option<&'a Keys>) -> Option<Self> {
+    pub(super) fn new(
+        hash: Hash,
+        client_first: &str,
+        keys_of: impl FnOnce(&str) -> Option<ScramCredential>,
+    ) -> Option<Self> {
         let (flag, rest) = client_first.split_once(',')?;
         let (acting_as, bare) = rest.split_once(',')?;
         let name = attribute(bare, "n=")?;
@@ -88,22 +114,23 @@ impl Challenge {
             return None;
         }
         let user = name.replace("=2C", ",").replace("=3D", "=");
-        let keys = keys_of(&user)?.clone();
+        let keys = keys_of(&user)?;
         let nonce = format!("{}{}", attribute(bare, "r=")?, random_token());
-        let server_first = format!("r={nonce},s={},i={ITERATIONS}", BASE64.encode(&keys.salt));
+        let server_first = format!("r={nonce},s={},i={}", BASE64.encode(&keys.salt), keys.iterations);
         let binding = BASE64.encode(format!("{flag},{acting_as},"));
-        Some(Self { user, server_first, keys, client_first_bare: bare.to_owned(), binding, nonce })
+        Some(Self { user, server_first, hash, keys, client_first_bare: bare.to_owned(), binding, nonce })
     }
 
     /// The server's last message, if the client's proves that it knows the password.
     pub(super) fn verify(&self, client_final: &str) -> Option<String> {
         let (unproved, proof) = client_final.rsplit_once(",p=")?;
         let transcript = format!("{},{},{unproved}", self.client_first_bare, self.server_first);
+        let client_key = self.keys.mask(self.hash, &transcript, &BASE64.decode(proof).ok()?);
         // librdkafka before 2.6.1 repeats its own nonce in front of the combined one.
         let is_proved = attribute(unproved, "r=")?.ends_with(&self.nonce)
             && attribute(unproved, "c=")? == self.binding
-            && secrets_match(proof.as_bytes(), self.keys.client_proof(&transcript).as_bytes());
-        is_proved.then(|| format!("v={}", self.keys.server_signature(&transcript)))
+            && secrets_match(&self.hash.digest(&client_key), &self.keys.stored_key);
+        is_proved.then(|| format!("v={}", self.keys.server_signature(self.hash, &transcript)))
     }
 }
 
@@ -139,10 +166,12 @@ impl Login {
         if iterations < ITERATIONS || iterations.get() > MAX_ITERATIONS {
             return None;
         }
-        let keys = Keys::derive(self.hash, &self.password, salt, iterations);
+        let salted = self.hash.salted_password(&self.password, &salt, iterations);
+        let keys = ScramCredential::with_hash(self.hash, iterations.get(), &salt, &salted);
         let unproved = format!("c={},r={nonce}", BASE64.encode(NO_BINDING));
         let transcript = format!("{},{server_first},{unproved}", self.client_first_bare);
-        self.expected_signature = Some(keys.server_signature(&transcript));
-        Some(format!("{unproved},p={}", keys.client_proof(&transcript)))
+        self.expected_signature = Some(keys.server_signature(self.hash, &transcript));
+        let proof = keys.mask(self.hash, &transcript, self.hash.client_key(&salted).as_ref());
+        Some(format!("{unproved},p={}", BASE64.encode(proof)))
     }
 }

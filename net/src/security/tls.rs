@@ -9,6 +9,7 @@ use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion};
 use tokio_rustls::TlsAcceptor;
 
 use super::pem::Pem;
+use super::principal::{MAPPING_RULES, MappingRule};
 use super::settings::{Settings, list};
 use super::trust::{ClientTrust, ServerTrust, provider};
 use super::{SecurityError, client};
@@ -19,6 +20,7 @@ const PROTOCOLS: &str = "ssl.enabled.protocols";
 pub(super) struct ServerTls {
     config: Arc<ServerConfig>,
     identity: Arc<CertifiedKey>,
+    pub(super) mapping_rules: Vec<MappingRule>,
 }
 
 impl ServerTls {
@@ -50,7 +52,9 @@ impl ServerTls {
             }
         };
         let config = builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(identity.clone())));
-        Ok(Some(Self { config: Arc::new(config), identity }))
+        let rules = if client_auth.is_some() { settings.get(MAPPING_RULES)? } else { None };
+        let mapping_rules = MappingRule::parse_all(rules.unwrap_or("DEFAULT"))?;
+        Ok(Some(Self { config: Arc::new(config), identity, mapping_rules }))
     }
 
     pub(super) fn acceptor(&self) -> TlsAcceptor {
@@ -78,21 +82,20 @@ fn versions(settings: &Settings) -> Result<Vec<&'static SupportedProtocolVersion
     Ok(names.filter_map(|name| Some(known.iter().find(|(known, _)| *known == name)?.1)).collect())
 }
 
-/// The text of `inline`, else the file at `location`, provided that the store's type is PEM or unstated.
+/// The text of `inline`, else the file at `location`, provided that the store's type is one that may be read.
 fn store(
     settings: &Settings,
     kind: &str,
     inline: &'static str,
     location: &'static str,
 ) -> Result<Option<Pem>, SecurityError> {
-    let (text, path) = (settings.get(inline)?, settings.get(location)?);
+    let is_set = settings.get(inline)?.or(settings.get(location)?).is_some();
     match settings.get(kind)? {
-        Some(other) if !other.eq_ignore_ascii_case("PEM") && text.or(path).is_some() => {
-            let problem =
-                format!("only PEM is supported, not {other:?}; convert the store with `openssl pkcs12 -nodes`");
-            Err(SecurityError::new(kind, problem))
+        // Java reads a PKCS12 store under the type JKS too, which is Kafka's default.
+        Some(other) if is_set && !["PEM", "PKCS12", "JKS"].iter().any(|known| known.eq_ignore_ascii_case(other)) => {
+            Err(SecurityError::new(kind, format!("only PEM and PKCS12 are supported, not {other:?}")))
         }
-        _ => Pem::find((inline, text), (location, path)),
+        _ => Pem::find(settings, inline, location),
     }
 }
 

@@ -36,6 +36,19 @@ fn forgive_listed(error: Error, listed: &Certificates, certificate: &Certificate
     if is_forgivable && listed.contains(certificate) { Ok(()) } else { Err(error) }
 }
 
+/// Java and OpenSSL fall back on the subject's CN, so a certificate that works there may have no name here.
+fn explain_missing_names(error: Error) -> Error {
+    match &error {
+        Error::InvalidCertificate(CertificateError::NotValidForNameContext { presented, .. })
+            if presented.is_empty() =>
+        {
+            let advice = "the server's certificate has no subjectAltName, and a name in its CN alone is not enough; add one, or set ssl.endpoint.identification.algorithm=none";
+            Error::General(advice.into())
+        }
+        _ => error,
+    }
+}
+
 /// The methods that both verifier traits have in common.
 macro_rules! verify_signatures {
     () => {
@@ -100,7 +113,7 @@ impl ServerCertVerifier for ServerTrust {
         }
         .or_else(|error| forgive_listed(error, &self.listed, certificate))?;
         if self.check_name {
-            verify_server_name(&parsed, name)?;
+            verify_server_name(&parsed, name).map_err(explain_missing_names)?;
         }
         Ok(ServerCertVerified::assertion())
     }

@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use ring::digest;
 use ring::rand::{SystemRandom, generate};
 
-use super::scram::{Hash, Keys};
+use super::oauth::Validator;
+use super::scram::{Hash, ScramCredential};
 use super::settings::{Settings, list};
 use super::{Mechanism, SecurityError, jaas};
 
@@ -20,15 +22,25 @@ pub(crate) struct Credentials {
     pub(crate) password: String,
 }
 
+impl Credentials {
+    /// A user that nobody outside this process knows of.
+    pub(super) fn internal(mechanism: Mechanism) -> Self {
+        Self { mechanism, name: format!("lowmark-{}", random_token()), password: random_token() }
+    }
+}
+
 struct User {
     password: String,
     /// By hash. Deriving keys takes milliseconds, so it waits for the first login.
-    scram_keys: [OnceLock<Keys>; 2],
+    scram_keys: [OnceLock<ScramCredential>; 2],
 }
 
 pub(super) struct Users {
     pub(super) mechanisms: Vec<Mechanism>,
     pub(super) internal: Credentials,
+    pub(super) validator: Option<Validator>,
+    /// How long a session lasts, in the order of `mechanisms`.
+    pub(super) max_sessions: Vec<Option<Duration>>,
     by_name: HashMap<String, User>,
 }
 
@@ -45,10 +57,16 @@ pub(super) fn secrets_match(one: &[u8], other: &[u8]) -> bool {
 }
 
 impl Users {
-    pub(super) fn from_settings(settings: &Settings) -> Result<Option<Self>, SecurityError> {
+    /// `None` if the settings do not ask for SASL. With `may_start_empty`, SCRAM users may all come from the API.
+    pub(super) fn from_settings(settings: &Settings, may_start_empty: bool) -> Result<Option<Self>, SecurityError> {
         const MECHANISMS: &str = "sasl.enabled.mechanisms";
-        let mut passwords = passwords(settings)?;
-        if passwords.is_empty() {
+        let options = jaas_options(settings)?;
+        let mut passwords = passwords(settings, &options)?;
+        let needs_no_password = |name: &str| {
+            let name = name.to_ascii_uppercase();
+            name == Mechanism::OAuthBearer.name() || (may_start_empty && name.starts_with("SCRAM"))
+        };
+        if passwords.is_empty() && !settings.all(MECHANISMS).flat_map(|(_, value)| list(value)).any(needs_no_password) {
             // GSSAPI alone is Kafka's default, which a listing of a plain-text broker's settings shows too.
             let mut asking = settings.all(MECHANISMS).filter(|(_, value)| *value != "GSSAPI");
             return match asking.next().or_else(|| settings.all("sasl.jaas.config").next()) {
@@ -61,13 +79,27 @@ impl Users {
             mechanisms.push(Mechanism::parse(MECHANISMS, name)?);
         }
         if mechanisms.is_empty() {
-            mechanisms.extend(Mechanism::ALL);
+            mechanisms.extend(Mechanism::WITH_PASSWORD);
         }
-        let name = format!("lowmark-{}", random_token());
-        let internal = Credentials { mechanism: mechanisms[0], name, password: random_token() };
+        let options = options.into_iter().map(|(_, name, value)| (name, value)).collect();
+        let validator =
+            mechanisms.contains(&Mechanism::OAuthBearer).then(|| Validator::new(settings, &options)).transpose()?;
+        let max_sessions = mechanisms.iter().map(|&mechanism| max_session(settings, mechanism)).collect();
+        let internal = Credentials::internal(mechanisms[0]);
         passwords.insert(internal.name.clone(), internal.password.clone());
         let user = |(name, password)| (name, User { password, scram_keys: Default::default() });
-        Ok(Some(Self { mechanisms, internal, by_name: passwords.into_iter().map(user).collect() }))
+        Ok(Some(Self {
+            mechanisms,
+            internal,
+            validator,
+            max_sessions,
+            by_name: passwords.into_iter().map(user).collect(),
+        }))
+    }
+
+    /// Whether the settings give anyone a password.
+    pub(super) fn has_passwords(&self) -> bool {
+        self.by_name.keys().any(|name| *name != self.internal.name)
     }
 
     pub(super) fn check_password(&self, name: &str, password: &str) -> bool {
@@ -75,13 +107,35 @@ impl Users {
         secrets_match(user.map_or("", |user| &user.password).as_bytes(), password.as_bytes()) && user.is_some()
     }
 
-    pub(super) fn scram_keys(&self, name: &str, hash: Hash) -> Option<&Keys> {
+    pub(super) fn scram_keys(&self, name: &str, hash: Hash) -> Option<&ScramCredential> {
         let user = self.by_name.get(name)?;
-        Some(user.scram_keys[hash as usize].get_or_init(|| Keys::with_new_salt(hash, &user.password)))
+        Some(user.scram_keys[hash as usize].get_or_init(|| ScramCredential::with_new_salt(hash, &user.password)))
     }
 }
 
-fn passwords(settings: &Settings) -> Result<HashMap<String, String>, SecurityError> {
+/// The most specific `connections.max.reauth.ms` for this mechanism, unless that is 0.
+fn max_session(settings: &Settings, mechanism: Mechanism) -> Option<Duration> {
+    const NAME: &str = "connections.max.reauth.ms";
+    let suffix = format!(".{}.{NAME}", mechanism.name().to_ascii_lowercase());
+    let own = settings.all(NAME).find(|(key, _)| key.to_ascii_lowercase().ends_with(&suffix));
+    let for_listener = settings.all(NAME).find(|(key, _)| key.matches('.').count() == NAME.matches('.').count() + 3);
+    let text = own.or(for_listener).map(|(_, value)| value).or(settings.exact(NAME))?;
+    text.parse().ok().filter(|&ms| ms > 0).map(Duration::from_millis)
+}
+
+/// The setting, name and value of every option in every JAAS entry.
+type JaasOptions<'a> = Vec<(&'a str, String, String)>;
+
+fn jaas_options(settings: &Settings) -> Result<JaasOptions<'_>, SecurityError> {
+    let mut all = Vec::new();
+    for (key, entry) in settings.all("sasl.jaas.config") {
+        let options = jaas::options(entry).map_err(|problem| SecurityError::new(key, problem))?;
+        all.extend(options.into_iter().map(|(name, value)| (key, name, value)));
+    }
+    Ok(all)
+}
+
+fn passwords(settings: &Settings, options: &JaasOptions<'_>) -> Result<HashMap<String, String>, SecurityError> {
     let mut passwords = HashMap::new();
     let mut add = |key: &str, name: &str, password: &str| {
         if name.is_empty() || password.is_empty() {
@@ -98,11 +152,9 @@ fn passwords(settings: &Settings) -> Result<HashMap<String, String>, SecurityErr
             add(key, name.trim(), password.trim())?;
         }
     }
-    for (key, entry) in settings.all("sasl.jaas.config") {
-        for (option, password) in jaas::options(entry).map_err(|problem| SecurityError::new(key, problem))? {
-            if let Some(name) = option.strip_prefix("user_") {
-                add(key, name, &password)?;
-            }
+    for (key, option, password) in options {
+        if let Some(name) = option.strip_prefix("user_") {
+            add(key, name, password)?;
         }
     }
     Ok(passwords)

@@ -37,6 +37,12 @@ broker_config! {
     real_error_bounds: bool = text("fetch.error.bounds", "hidden").one_of(&["hidden", "real"]).cluster_wide() => |text| Some(text? == "real");
     fsync: Fsync = unset("fsync", Kind::String).one_of(&["always", "interval", "never"]);
     max_partitions: usize = int("max.partitions", "100000").at_least(1).cluster_wide();
+    authorizer_class_name: String = text("authorizer.class.name", "");
+    super_users: Option<String> = unset("super.users", Kind::String).unlisted();
+    allow_everyone_if_no_acl_found: Option<bool> = unset("allow.everyone.if.no.acl.found", Kind::Boolean).unlisted();
+    quota_window_num: i32 = int("quota.window.num", "11").at_least(1);
+    quota_window_size_seconds: i32 = int("quota.window.size.seconds", "1").at_least(1);
+    max_incremental_fetch_session_cache_slots: usize = int("max.incremental.fetch.session.cache.slots", "1000").at_least(0);
     auto_create_topics_enable: bool = flag("auto.create.topics.enable", "true");
     broker_rack: Vec<String> = unset("broker.rack", Kind::String);
     connections_max_idle_ms: i64 = long("connections.max.idle.ms", "600000");
@@ -112,5 +118,10 @@ pub(super) const HANDED_ON: &[Definition] = &[
     text("ssl.keystore.type", "PEM"),
     unset("ssl.truststore.certificates", Kind::Password),
     unset("ssl.truststore.location", Kind::String),
+    long("connections.max.reauth.ms", "0"),
+    unset("ssl.key.password", Kind::Password).per_listener(),
+    unset("ssl.keystore.password", Kind::Password).per_listener(),
+    unset("ssl.truststore.password", Kind::Password).per_listener(),
+    text("ssl.principal.mapping.rules", "DEFAULT"),
     text("ssl.truststore.type", "PEM"),
 ];

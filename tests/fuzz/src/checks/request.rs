@@ -26,19 +26,7 @@ macro_rules! requests {
     };
 }
 
-requests! {
-    AlterPartitionReassignmentsRequest ListConfigResourcesRequest UpdateFeaturesRequest WriteTxnMarkersRequest
-    AddOffsetsToTxnRequest AddPartitionsToTxnRequest AlterConfigsRequest ApiVersionsRequest
-    ConsumerGroupDescribeRequest ConsumerGroupHeartbeatRequest CreateAclsRequest CreatePartitionsRequest
-    CreateTopicsRequest DeleteAclsRequest DeleteGroupsRequest DeleteRecordsRequest DeleteTopicsRequest
-    DescribeAclsRequest DescribeClientQuotasRequest DescribeClusterRequest DescribeConfigsRequest
-    DescribeGroupsRequest DescribeLogDirsRequest DescribeProducersRequest DescribeTopicPartitionsRequest
-    DescribeTransactionsRequest ElectLeadersRequest EndTxnRequest FetchRequest FindCoordinatorRequest
-    HeartbeatRequest IncrementalAlterConfigsRequest InitProducerIdRequest JoinGroupRequest LeaveGroupRequest
-    ListGroupsRequest ListOffsetsRequest ListPartitionReassignmentsRequest ListTransactionsRequest MetadataRequest
-    OffsetCommitRequest OffsetDeleteRequest OffsetFetchRequest OffsetForLeaderEpochRequest ProduceRequest
-    SaslAuthenticateRequest SaslHandshakeRequest SyncGroupRequest TxnOffsetCommitRequest
-}
+lowmark_broker::with_request_types!(requests);
 
 fn check_body<R: Request + Debug + PartialEq>(body: Bytes, version: i16) {
     let (mut guarded_rest, mut unguarded_rest) = (body.clone(), body);

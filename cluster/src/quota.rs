@@ -1,0 +1,143 @@
+//! Client quotas: what is set, and the meters that turn a byte rate above its quota into a throttle time.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::config::BrokerConfig;
+use crate::{BrokerId, Client, Section};
+
+pub const PRODUCER_BYTE_RATE: &str = "producer_byte_rate";
+pub const CONSUMER_BYTE_RATE: &str = "consumer_byte_rate";
+/// Meters that have gone quiet are swept out once there are this many, and then whenever their number has doubled.
+const FIRST_SWEEP_AT: usize = 1024;
+
+/// One part of the entity to which a quota applies.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum EntityName {
+    #[default]
+    Absent,
+    /// Each user, client id or address that has no quota of its own.
+    Default,
+    Named(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct QuotaEntity {
+    pub user: EntityName,
+    pub client_id: EntityName,
+    pub ip: EntityName,
+}
+
+pub type QuotaValues = BTreeMap<String, f64>;
+
+/// Every quota of the cluster.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(QuotaEntity, QuotaValues)>", into = "Vec<(QuotaEntity, QuotaValues)>")]
+pub struct Quotas(pub BTreeMap<QuotaEntity, QuotaValues>);
+
+impl Section for Quotas {
+    const NAME: &str = "quotas";
+}
+
+impl From<Vec<(QuotaEntity, QuotaValues)>> for Quotas {
+    fn from(list: Vec<(QuotaEntity, QuotaValues)>) -> Self {
+        Self(list.into_iter().collect())
+    }
+}
+
+impl From<Quotas> for Vec<(QuotaEntity, QuotaValues)> {
+    fn from(quotas: Quotas) -> Self {
+        quotas.0.into_iter().collect()
+    }
+}
+
+impl Quotas {
+    /// The most specific quota for this client, in Kafka's order, and the entity whose clients share it.
+    fn find(&self, client: &Client, key: &str) -> Option<(f64, QuotaEntity)> {
+        if self.0.is_empty() || client.is_internal {
+            return None;
+        }
+        let user = EntityName::Named(client.principal.strip_prefix("User:").unwrap_or(&client.principal).into());
+        let client_id = EntityName::Named(client.id.to_string());
+        let choices = |own: &EntityName| {
+            [(own.clone(), own.clone()), (EntityName::Default, own.clone()), (EntityName::Absent, EntityName::Absent)]
+        };
+        let entity = |user, client_id| QuotaEntity { user, client_id, ip: EntityName::Absent };
+        for (user, metered_user) in choices(&user) {
+            for (client_id, metered_client_id) in choices(&client_id) {
+                if let Some(&bound) = self.0.get(&entity(user.clone(), client_id)).and_then(|values| values.get(key)) {
+                    return Some((bound, entity(metered_user, metered_client_id)));
+                }
+            }
+        }
+        None
+    }
+}
+
+/// The bytes of each recent window, with the time at which it began.
+type Samples = VecDeque<(Instant, f64)>;
+
+/// Each broker meters for itself, as in Kafka.
+type MeterKey = (Option<BrokerId>, &'static str, QuotaEntity);
+
+pub(crate) struct Meters {
+    window: Duration,
+    windows: u32,
+    state: Mutex<MeterState>,
+}
+
+struct MeterState {
+    meters: HashMap<MeterKey, Samples>,
+    sweep_at: usize,
+}
+
+impl Meters {
+    pub fn new(config: &BrokerConfig) -> Self {
+        Self {
+            window: Duration::from_secs(config.quota_window_size_seconds.unsigned_abs().into()),
+            windows: config.quota_window_num.unsigned_abs(),
+            state: Mutex::new(MeterState { meters: HashMap::new(), sweep_at: FIRST_SWEEP_AT }),
+        }
+    }
+
+    /// A rate is taken over at least this long, so a client may begin with a burst.
+    fn shortest_span(&self) -> Duration {
+        self.window * (self.windows - 1).max(1)
+    }
+
+    /// The most that one fetch may return. A larger one would be over the quota however long its client had waited.
+    pub fn max_fetch_bytes(&self, quotas: &Quotas, client: &Client) -> usize {
+        let quota = quotas.find(client, CONSUMER_BYTE_RATE);
+        quota.map_or(usize::MAX, |(bound, _)| (bound * self.shortest_span().as_secs_f64()) as usize)
+    }
+
+    /// Counts `bytes`, and returns the throttle time in milliseconds. A fetch that is throttled sends nothing, so its
+    /// bytes are not kept.
+    pub fn record(&self, quotas: &Quotas, client: &Client, key: &'static str, bytes: usize) -> u32 {
+        let Some((bound, entity)) = quotas.find(client, key) else { return 0 };
+        let now = Instant::now();
+        let is_recent = |&(began, _): &(Instant, f64)| now.duration_since(began) < self.window * self.windows;
+        let mut state = self.state.lock();
+        if state.meters.len() >= state.sweep_at {
+            state.meters.retain(|_, samples| samples.back().is_some_and(is_recent));
+            state.sweep_at = FIRST_SWEEP_AT.max(state.meters.len() * 2);
+        }
+        let samples = state.meters.entry((client.broker, key, entity)).or_default();
+        samples.retain(is_recent);
+
+        let total = samples.iter().map(|&(_, bytes)| bytes).sum::<f64>() + bytes as f64;
+        let elapsed = samples.front().map_or(Duration::ZERO, |&(began, _)| now.duration_since(began));
+        let excess_s = total / bound - elapsed.max(self.shortest_span()).as_secs_f64();
+        let throttle_ms = (excess_s * 1000.0).round() as u32;
+        if throttle_ms == 0 || key != CONSUMER_BYTE_RATE {
+            match samples.back_mut() {
+                Some((began, sum)) if now.duration_since(*began) < self.window => *sum += bytes as f64,
+                _ => samples.push_back((now, bytes as f64)),
+            }
+        }
+        throttle_ms
+    }
+}
