@@ -96,11 +96,11 @@ def state(broker):
     return [broker.get(path) for path in ("/v1/topics", "/v1/topics/secret", "/v1/groups")], acls, list(users)
 
 
-def walk(broker, link, topic_id, null_lists=False):
-    """Sends each version of each API about "secret". Gives each one's reply, and the errors that it journaled."""
+def walk(broker, link, topic_id, null_lists=False, name=b"secret"):
+    """Sends each version of each API about `name`. Gives each one's reply, and the errors that it journaled."""
     offered = link.call(Api.API_VERSIONS, 0, b"")
     offered.take("h")
-    values = {"string": b"secret", "bytes": b"", "records": batch(times=[1]), "uuid": topic_id, "Acks": -1}
+    values = {"string": name, "bytes": b"", "records": batch(times=[1]), "uuid": topic_id, "Acks": -1}
     values |= {"ResourceType": 2, "bool": True, "ValidateOnly": False, "MemberEpoch": 0}
     answers = {}
     for key, oldest, newest in offered.each(lambda: offered.take("hhh")):
@@ -119,17 +119,16 @@ def test_a_denied_principal_neither_reads_changes_nor_learns_of_a_resource_throu
         topic_id = make_secrets(broker)
         before = state(broker)
         present = [walk(broker, guest, bytes(16), null_lists) for null_lists in (False, True)]
-        by_id = walk(broker, guest, topic_id)
+        by_id = walk(broker, guest, topic_id, name=b"guess")
     assert state(broker) == before
     assert present == absent
-    # Metadata before v12 refuses any topic id, and from v12 must not give away the name that goes with one.
-    assert b"secret" not in by_id["Metadata", 12][0].replace(b"\x07secret", b"", 1)
+    assert [api for api, (reply, _) in by_id.items() if b"secret" in reply] == []
     undenied = {api for (api, _), (_, error) in by_id.items() if not error.endswith("AUTHORIZATION_FAILED")}
     assert undenied == OPEN
 
 
 def test_a_super_user_is_denied_nothing(start_broker):
-    broker = start(start_broker, {"group.initial.rebalance.delay.ms": "0"})
+    broker = start(start_broker)
     topic_id = make_secrets(broker)
     with Connection(broker.addresses["listeners"][0][0], "walker") as admin:
         admin.call(17, 1, string("PLAIN"))

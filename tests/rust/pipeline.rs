@@ -74,7 +74,7 @@ async fn the_journal_has_the_offsets_that_were_appended_and_served() {
 async fn the_journal_has_the_member_and_the_producer_that_were_answered() {
     let (broker, mut link) = start().await;
     let protocol = join_group_request::JoinGroupRequestProtocol::default().with_name(text("range"));
-    let join = JoinGroupRequest::default().with_group_id(text("g").into()).with_session_timeout_ms(10_000);
+    let join = JoinGroupRequest::default().with_group_id(text("g")).with_session_timeout_ms(10_000);
     let joined = link.call_at(3, &join.with_protocol_type(text("other")).with_protocols(vec![protocol])).await.unwrap();
     let entry = entries(&broker, "JoinGroup").remove(0);
     assert_eq!(
@@ -82,7 +82,7 @@ async fn the_journal_has_the_member_and_the_producer_that_were_answered() {
         (Some("g"), Some(&*joined.member_id), Some(1))
     );
 
-    let init = InitProducerIdRequest::default().with_transactional_id(Some(text("x").into()));
+    let init = InitProducerIdRequest::default().with_transactional_id(Some(text("x")));
     let producer = link.call(&init.with_transaction_timeout_ms(10_000)).await.unwrap();
     let entry = entries(&broker, "InitProducerId").remove(0);
     assert_eq!((entry.transactional_id.as_deref(), entry.producer_id), (Some("x"), Some(producer.producer_id.0)));
@@ -94,12 +94,12 @@ async fn a_rule_for_a_group_or_a_transactional_id_spares_the_others() {
     broker.add_fault(Fault::error("*", "NOT_COORDINATOR").group("bill-*").times(0)).unwrap();
     broker.add_fault(Fault::error("Init*", "PRODUCER_FENCED").transactional_id("*-1").times(0)).unwrap();
     for (name, heartbeat_error, init_error) in [("bill-1", 16, 90), ("ship-2", 25, 0)] {
-        let heartbeat = HeartbeatRequest::default().with_group_id(text(name).into());
+        let heartbeat = HeartbeatRequest::default().with_group_id(text(name));
         assert_eq!(link.call(&heartbeat).await.unwrap().error_code, heartbeat_error);
-        let init = InitProducerIdRequest::default().with_transactional_id(Some(text(name).into()));
+        let init = InitProducerIdRequest::default().with_transactional_id(Some(text(name)));
         assert_eq!(link.call(&init.with_transaction_timeout_ms(10_000)).await.unwrap().error_code, init_error);
     }
-    let describe = DescribeGroupsRequest::default().with_groups(vec![text("bill-1").into(), text("ship-2").into()]);
+    let describe = DescribeGroupsRequest::default().with_groups(vec![text("bill-1"), text("ship-2")]);
     assert!(link.call_at(5, &describe).await.unwrap().groups.iter().map(|group| group.error_code).eq([16, 0]));
     assert_eq!(produce(&mut link, "t", batch(1)).await.error_code, 0);
     assert!(broker.add_fault(Fault::hold("Fetch").group("g")).is_err());
