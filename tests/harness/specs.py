@@ -69,7 +69,7 @@ class Filler:
             return (b"\1" if is_optional else b"") + self._struct(fields)
         value = self.values.get(field["name"], self.values.get(kind))
         if kind in LAYOUTS:
-            default = str(field.get("default", "0")).replace("true", "1").replace("false", "0")
+            default = str(field.get("default", "0")).replace("true", "1").replace("false", "0").replace("null", "0")
             return struct.pack(f">{LAYOUTS[kind]}", int(default, 0) if value is None else value)
         if kind == "uuid":
             return value
