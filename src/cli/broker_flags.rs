@@ -72,7 +72,7 @@ pub struct BrokerFlags {
     topics: Vec<(String, Option<i32>)>,
     /// Play this many brokers
     #[arg(long, value_name = "N", default_value_t = 1)]
-    brokers: usize,
+    pub brokers: usize,
     #[command(flatten)]
     pub emulation: EmulationFlags,
     /// Be a read-only replica of that Kafka cluster's topics: those in --topic, else all
@@ -121,7 +121,7 @@ fn listener(text: &str) -> Result<(SocketAddr, String), String> {
     Ok((listen_address(address)?, advertise.into()))
 }
 
-fn topic(text: &str) -> Result<(String, Option<i32>), String> {
+pub fn topic(text: &str) -> Result<(String, Option<i32>), String> {
     let Some((name, count)) = text.split_once(':') else { return Ok((text.into(), None)) };
     let count = count.parse().ok().filter(|&count| count > 0);
     Ok((name.into(), Some(count.ok_or("the number of partitions after ':' must be 1 or more")?)))
@@ -177,7 +177,19 @@ fn with_advice(error: Error) -> anyhow::Error {
 }
 
 impl BrokerFlags {
-    fn builder(&self) -> Outcome<Builder> {
+    /// Whether a listener's address is given, so that two such brokers cannot run at once.
+    pub fn has_fixed_address(&self) -> bool {
+        let named = [self.kafka, self.rpc, self.registry, self.admin].into_iter().flatten();
+        named.chain(self.listeners.iter().map(|(address, _)| *address)).any(|address| address.port() != 0)
+    }
+
+    /// Whether the broker would start with data that is not its own.
+    pub fn keeps_data(&self) -> bool {
+        self.data_dir.is_some() || self.follow.is_some()
+    }
+
+    /// A builder with the flags, over the broker configs in `defaults`.
+    pub fn builder_over(&self, defaults: &[(&str, &str)]) -> Outcome<Builder> {
         let address = |named: Option<SocketAddr>, port: u16| {
             named.unwrap_or((Ipv4Addr::LOCALHOST, if self.free_ports { 0 } else { port }).into())
         };
@@ -187,7 +199,7 @@ impl BrokerFlags {
             .registry(address(self.registry, 8081))
             .admin(address(self.admin, 9644))
             .brokers(self.brokers);
-        builder = self.emulation.apply(builder);
+        builder = self.emulation.apply(builder).properties(defaults.iter().copied());
         if let Some(folder) = &self.data_dir {
             builder = builder.data_dir(folder);
         }
@@ -227,7 +239,7 @@ impl BrokerFlags {
 
     pub fn start(&self) -> Outcome<Broker> {
         raise_open_file_limit();
-        let broker = self.builder()?.start().map_err(with_advice)?;
+        let broker = self.builder_over(&[])?.start().map_err(with_advice)?;
         if self.json {
             let mut addresses = serde_json::json!({
                 "kafka": broker.bootstrap_servers(),

@@ -2,6 +2,7 @@
 
 mod admin;
 mod broker_flags;
+mod check;
 mod client;
 mod completions;
 mod lab;
@@ -31,6 +32,9 @@ struct Cli {
 enum Command {
     Serve(serve::Serve),
     Run(run::Run),
+    Check(check::Check),
+    #[command(hide = true)]
+    Keep(check::Keep),
     #[command(subcommand)]
     Lab(lab::Lab),
     Registry(registry::ServeRegistry),
@@ -62,12 +66,14 @@ pub fn main() -> ExitCode {
     start_logging(log.unwrap_or(match command {
         Command::Serve(_) | Command::Registry(_) => LevelFilter::INFO,
         // Its brokers would warn of the very faults that it stages.
-        Command::Lab(_) => LevelFilter::ERROR,
+        Command::Lab(_) | Command::Check(_) => LevelFilter::ERROR,
         _ => LevelFilter::WARN,
     }));
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
         Command::Run(run) => run.run(),
+        Command::Check(check) => Ok(check.run()),
+        Command::Keep(keep) => Ok(keep.run()),
         Command::Lab(lab) => lab.run(),
         Command::Registry(registry) => registry.run(),
         Command::Client(command) => command.run(),

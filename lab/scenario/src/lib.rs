@@ -5,9 +5,12 @@
 //! - [`Runner`] plays scenarios against a client program, and feeds all that happens to the judge.
 //! - [`Report`] holds the verdict, and [`report`] prints it.
 //! - [`Draft`] draws a random scenario, and [`shrink`] simplifies one that fails.
+//! - [`check`] judges a service, which prints nothing for us.
 
 mod built_in;
+pub mod check;
 mod explore;
+mod fair_clock;
 mod file;
 mod judge;
 pub mod report;

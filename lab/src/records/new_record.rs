@@ -55,7 +55,7 @@ impl Content {
         }
     }
 
-    pub(crate) fn into_bytes(self) -> Option<Bytes> {
+    pub fn into_bytes(self) -> Option<Bytes> {
         match self {
             Self::Null => None,
             Self::Bytes(bytes) => Some(bytes),
