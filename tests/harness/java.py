@@ -26,7 +26,7 @@ def java_command(name, *arguments):
 
 
 def command_from_sources(main, sources, *arguments):
-    return [program("java"), *JVM_FLAGS, "-cp", f"{_compiled(sources)}:{JARS}", main, *map(str, arguments)]
+    return [program("java"), *JVM_FLAGS, "-cp", f"{compiled(sources)}:{JARS}", main, *map(str, arguments)]
 
 
 def run_java(name, *arguments, timeout_s=200):
@@ -36,7 +36,7 @@ def run_java(name, *arguments, timeout_s=200):
     return done.stdout
 
 
-def _compiled(sources):
+def compiled(sources):
     if not KAFKA.is_dir():
         pytest.fail(f"{KAFKA} does not exist; scripts/fetch-kafka makes it")
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

@@ -10,7 +10,6 @@
 mod built_in;
 pub mod check;
 mod explore;
-mod fair_clock;
 mod file;
 mod judge;
 pub mod report;

@@ -6,6 +6,7 @@
 
 mod clean;
 mod explore;
+mod fair_clock;
 mod faults;
 mod feed;
 mod inputs;

@@ -88,6 +88,11 @@ impl Process {
         Ok(Self { keeper, reader: tail.follow(reader) })
     }
 
+    /// The id of the keeper, which is the ancestor of all the rest.
+    pub fn id(&self) -> u32 {
+        self.keeper.id()
+    }
+
     pub fn order(&mut self, order: Order) {
         if let Some(stdin) = &mut self.keeper.stdin {
             // A keeper that has ended needs no order.

@@ -10,6 +10,7 @@ use lowmark_lab::{Entry, Event, Lab, RecordPart, Rule, error_name};
 use tempfile::TempDir;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+use super::fair_clock::FairClock;
 use super::inputs::{Debt, Input, TopicPartition};
 use super::oracle::Oracle;
 use super::outputs::{Outputs, Sink};
@@ -19,7 +20,6 @@ use super::supervisor::Supervisor;
 use super::timeline::Timeline;
 use super::traffic::Traffic;
 use super::{CheckError, TrialBroker};
-use crate::fair_clock::FairClock;
 
 /// An exit and a timeout send no event, so the loop looks this often.
 const TICK: Duration = Duration::from_millis(50);
@@ -228,6 +228,7 @@ impl<'a> Run<'a> {
     }
 
     pub async fn observe(&mut self) -> Result<(), CheckError> {
+        self.clock.sample(self.supervisor.process_ids());
         self.drain_events();
         self.read_groups().await;
         self.supervise().await?;

@@ -11,7 +11,6 @@ use super::inputs::round_size;
 use super::oracle::Oracle;
 use super::process::Folder;
 use super::{CheckError, Options, Trial, TrialReport};
-use crate::fair_clock::cores;
 
 /// What every run of a check shares. Dropping it removes the check's folder.
 pub struct Check {
@@ -35,7 +34,7 @@ impl Check {
             oracle: Oracle::default(),
             rounds,
             began_ms: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64,
-            starting: Arc::new(Semaphore::new(cores() + 1)),
+            starting: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1)),
             folder: Folder::new().map_err(|error| CheckError(format!("cannot make a temporary folder: {error}")))?,
         };
         // The brokers' folders go with ours, however the check ends.

@@ -72,8 +72,11 @@ impl Supervisor {
         }
     }
 
-    fn has_process(&self) -> bool {
-        self.instances.values().any(|instance| !matches!(instance, Instance::RestartAt(_)))
+    pub fn process_ids(&self) -> impl Iterator<Item = u32> {
+        self.instances.values().filter_map(|instance| match instance {
+            Instance::Running(process) | Instance::Stopping(process) => Some(process.id()),
+            Instance::RestartAt(_) => None,
+        })
     }
 
     pub async fn kill_all(&mut self) {
@@ -195,7 +198,7 @@ impl Run<'_> {
         self.supervisor.last_death = Some(Instant::now());
         self.supervisor.turn = None;
         self.outputs.expect_change();
-        if !self.supervisor.has_process() {
+        if self.supervisor.process_ids().next().is_none() {
             self.drop_held();
             self.traffic.bury();
             for (group, member) in self.groups.members.clone() {

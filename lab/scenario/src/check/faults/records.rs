@@ -17,10 +17,12 @@ const UNKNOWN_SCHEMA_BYTES: &[u8] = b"\x00\x00\x0f\x42\x3f\x00\x02a";
 
 const LOST_BATCH: (Kind, &str) =
     (Kind::Lost, "Handle errors record by record. A bad record must not take the rest of its batch with it.");
-const DIVERTED_BATCH: (Kind, &str) = (Kind::Diverted, "Send only the bad record to the dead letters, and not its whole batch.");
+const DIVERTED_BATCH: (Kind, &str) =
+    (Kind::Diverted, "Send only the bad record to the dead letters, and not its whole batch.");
 const POISON_ADVICE: &[(Kind, &str)] = &[
     (Kind::Stuck, "Catch the error of a record that can never be read, log it or write a dead letter, and go on."),
-LOST_BATCH, DIVERTED_BATCH,
+    LOST_BATCH,
+    DIVERTED_BATCH,
 ];
 
 /// Feeds a round with one unsound record in each topic, just after the first sound one of its partition.
