@@ -20,6 +20,9 @@ const FINAL_QUIET: Duration = Duration::from_secs(1);
 /// The share of the patience that a commit gets once the outputs are there. Auto-commit needs 5 s.
 const COMMIT_SHARE: f64 = 0.4;
 
+/// The status with which a shell, and the keeper, say that there is no such program.
+const NOT_FOUND: i32 = 127;
+
 /// The two clean runs are paced differently, so that what depends on timing differs between them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pacing {
@@ -193,7 +196,8 @@ impl Run<'_> {
             let is_port_taken = self.supervisor.tail.lines().iter().any(|line| line.contains("already in use"));
             let when = match (has_connected, self.inputs.is_empty()) {
                 _ if is_port_taken => ". Several instances run at once, so give each a free port with --port-env NAME",
-                (false, _) => " before it connected. It must take the broker's address from KAFKA_BOOTSTRAP_SERVERS",
+                (false, _) if status == NOT_FOUND => ", so its command could not be run",
+                (false, _) => " before it connected to the broker, whose address it gets in KAFKA_BOOTSTRAP_SERVERS",
                 (true, true) => " before it fetched its inputs",
                 (true, false) => " when it was fed. Are the --records what it expects?",
             };

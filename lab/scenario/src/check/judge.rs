@@ -57,7 +57,7 @@ fn tally(run: &Run<'_>, some: &[&Input]) -> String {
 
 impl Judge<'_> {
     fn finding(&self, kind: Kind, reason: String, deed: String) -> Finding {
-        Finding { kind, reason, cause: format!("{} {deed}", self.fault.story), advice: self.fault.advice(kind) }
+        Finding { kind, reason, story: self.fault.story, cause: deed, advice: self.fault.advice(kind) }
     }
 
     /// The inputs that lack an output and have no excuse.
@@ -96,9 +96,13 @@ impl Judge<'_> {
     async fn settle(&self, run: &mut Run<'_>) -> Result<(), CheckError> {
         let half = Limit::Quiet(run.patience() / 2);
         if !run.until(half, |run| self.is_decided(run)).await? {
-            let is_through = run.is_caught_up() && run.oracle.habits.commit_interval.is_some();
-            let may_come_back = self.unanswered(run).iter().any(|input| parked_in(run, input).is_some());
-            if !is_through || may_come_back {
+            let is_left_behind = |input: &&Input| {
+                (run.is_committed(input) || was_skipped(run, input)) && parked_in(run, input).is_none()
+            };
+            let unanswered = self.unanswered(run);
+            let is_through =
+                if unanswered.is_empty() { run.is_caught_up() } else { unanswered.iter().all(is_left_behind) };
+            if !is_through {
                 run.until(half, |run| self.is_decided(run)).await?;
             }
         }
@@ -142,7 +146,7 @@ impl Judge<'_> {
     }
 
     /// The gravest thing that is wrong now.
-    pub fn failure(&self, run: &Run<'_>) -> Option<Finding> {
+    fn failure(&self, run: &Run<'_>) -> Option<Finding> {
         let checks = [Self::aborted, Self::diverted, Self::lost, Self::stuck, Self::duplicated, Self::wrong];
         checks.iter().find_map(|check| check(self, run))
     }

@@ -35,6 +35,8 @@ pub struct Finding {
     pub kind: Kind,
     /// One line, which names the first input that it befell.
     pub reason: String,
+    /// What was done to the service.
+    pub story: &'static str,
     /// What the service did.
     pub cause: String,
     /// What usually mends that.
@@ -97,7 +99,7 @@ impl TrialReport {
     pub fn details(&self, repeat: &str) -> String {
         let mut text = format!("{}: {}\n", self.trial, self.verdict.reason());
         if let Some(finding) = self.finding() {
-            text += &format!("  {}\n  {}\n", finding.cause, finding.advice);
+            text += &format!("  {}\n  {}\n  {}\n", finding.story, finding.cause, finding.advice);
         }
         text.extend(self.timeline.iter().map(|line| format!("  {line}\n")));
         text.extend(self.service_output.iter().map(|line| format!("  | {line}\n")));
@@ -114,6 +116,7 @@ impl TrialReport {
             "duration_ms": self.duration.as_millis() as u64,
         });
         if let Some(finding) = self.finding() {
+            line["fault"] = json!(finding.story);
             line["cause"] = json!(finding.cause);
             line["advice"] = json!(finding.advice);
             line["timeline"] = json!(self.timeline);

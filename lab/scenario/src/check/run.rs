@@ -290,9 +290,11 @@ impl<'a> Run<'a> {
         self.progress = fetched + committed + written;
         self.renew_patience();
         self.supervisor.note_progress();
-        let owed = self.owed().filter(|input| !self.oracle.dues(input.token).is_empty()).count();
-        if owed > 0 {
-            let text = format!("the outputs of {} of {owed} inputs are there", owed - self.missing().count());
+        if self.oracle.results.is_empty() {
+            let text = match self.missing().count() {
+                0 => "every input so far has its output".into(),
+                missing => format!("outputs are missing for {missing} of the inputs"),
+            };
             self.timeline.observation("outputs", text);
         }
     }

@@ -108,8 +108,13 @@ impl Trial {
             run.supervisor.note_progress();
         }
         let judge = Judge { leeway, fault: self.0.last().expect("a trial has a fault") };
-        if leeway.must_finish_unprompted && !run.patiently(|run| run.missing().next().is_none()).await? {
-            return Ok(judge.failure(run));
+        if leeway.must_finish_unprompted {
+            if let Some(finding) = judge.verdict(run).await? {
+                return Ok(Some(finding));
+            }
+            if run.supervisor.is_down(0) {
+                run.start(0).await?;
+            }
         }
         // The last inputs wait for the service to take up its position, or a reset to `latest` would skip them too.
         run.until(Limit::Quiet(run.patience() / 2), Run::is_ready).await?;
