@@ -86,7 +86,9 @@ async def main() -> None:
         enable_auto_commit=False,
     )
     workers: set[asyncio.Task[None]] = set()
-    consumer.subscribe(["orders"], listener=CancelOnRevoke(consumer, workers) if MISTAKE == "cancel-on-revoke" else None)
+    consumer.subscribe(
+        ["orders"], listener=CancelOnRevoke(consumer, workers) if MISTAKE == "cancel-on-revoke" else None
+    )
     async with consumer, AIOKafkaProducer(bootstrap_servers=SERVERS, enable_idempotence=True) as producer:
         async for record in consumer:
             if MISTAKE == "unawaited-workers":

@@ -16,7 +16,9 @@ SERVICES = REPOSITORY / "examples/services"
 
 @cache
 def _build_spring():
-    subprocess.run([program("mvn"), "--quiet", "--batch-mode", "-f", SERVICES / "spring/pom.xml", "package"], check=True)
+    subprocess.run(
+        [program("mvn"), "--quiet", "--batch-mode", "-f", SERVICES / "spring/pom.xml", "package"], check=True
+    )
 
 
 def environment(service="", **variables):
