@@ -96,7 +96,7 @@ pub struct Check {
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     jobs: Option<u16>,
     /// How long the service may make no progress; it gets longer on a busy machine
-    #[arg(long, value_name = "SECONDS", default_value_t = 20, value_parser = value_parser!(u64).range(1..=86_400))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 15, value_parser = value_parser!(u64).range(1..=86_400))]
     patience: u64,
     /// Also write the results to this file, as JUnit XML
     #[arg(long, value_name = "FILE")]

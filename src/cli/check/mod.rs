@@ -151,7 +151,7 @@ impl Check {
             reports.extend(print_as_they_end(console, check.explore(&trials), trials.len()).await?);
         }
 
-        console.conclude(&reports, check.notes(), began.elapsed())?;
+        console.conclude(&reports, &check.notes(), began.elapsed())?;
         if let Some(mut file) = junit {
             let cases: Vec<_> = reports.iter().map(|report| console.test_case(report)).collect();
             let xml = junit_suite("lowmark check", &cases, began.elapsed());

@@ -18,7 +18,7 @@ const ROUND_GAP: Duration = Duration::from_millis(300);
 /// Outputs may follow their commit, so the run ends only after this much quiet.
 const FINAL_QUIET: Duration = Duration::from_secs(1);
 /// The share of the patience that a commit gets once the outputs are there. Auto-commit needs 5 s.
-const COMMIT_SHARE: f64 = 0.4;
+const COMMIT_SHARE: f64 = 0.5;
 
 /// The status with which a shell, and the keeper, say that there is no such program.
 const NOT_FOUND: i32 = 127;
@@ -111,9 +111,11 @@ impl Run<'_> {
         let patience = self.patience();
         let registry_probe = self.add_rule(Rule::new("registry", Action::Delay { ms: 0 }).times(0))?;
         self.start(0).await?;
+        self.until_or_crash(patience, |run| run.traffic.last_connection.is_some()).await?;
         if !self.until_or_crash(patience, Self::is_ready).await? {
             return Err(self.why_it_stopped());
         }
+        let start_time = self.clock.now();
         let ready_at = Instant::now();
         let first_commit = std::sync::OnceLock::new();
         let note_commit = |run: &Self| {
@@ -156,6 +158,7 @@ impl Run<'_> {
         let findings = self.lab().why().await?.findings;
         Ok(CleanRun {
             habits: Habits {
+                start_time,
                 commit_interval,
                 commits_one_short: commit_interval.is_some() && !self.has_committed_all(0),
                 commits_in_transactions: self.traffic.count("TxnOffsetCommit") > 0,
@@ -207,7 +210,7 @@ impl Run<'_> {
             return format!(
                 "the service did not connect within {} s. It must take the broker's address from \
                  KAFKA_BOOTSTRAP_SERVERS; if it is only slow to start, raise --patience",
-                self.patience().as_secs()
+                self.patience().as_secs() * 2
             );
         }
         let errors = match &self.traffic.errors[..] {

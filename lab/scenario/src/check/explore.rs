@@ -81,12 +81,7 @@ impl Check {
         let mut report = self.play(trial).await;
         let Verdict::Fail(finding) = &mut report.verdict else { return report };
         if !self.is_confirmed(trial, finding.kind).await {
-            let caveat = format!("in one run of {}", CONFIRMATIONS + 1);
-            // Lost data is a fact, however rare. A silence may have been the machine's.
-            match finding.kind {
-                Kind::Stuck => report.verdict = Verdict::Skip(format!("it was stuck only {caveat}")),
-                _ => finding.reason += &format!(", {caveat}"),
-            }
+            finding.reason += &format!(", in one run of {}", CONFIRMATIONS + 1);
             return report;
         }
         if let [first, second] = &trial.0[..] {

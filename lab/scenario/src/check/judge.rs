@@ -57,7 +57,14 @@ fn tally(run: &Run<'_>, some: &[&Input]) -> String {
 
 impl Judge<'_> {
     fn finding(&self, kind: Kind, reason: String, deed: String) -> Finding {
-        Finding { kind, reason, story: self.fault.story, cause: deed, advice: self.fault.advice(kind) }
+        Finding {
+            kind,
+            reason,
+            story: self.fault.story,
+            cause: deed,
+            advice: self.fault.advice(kind),
+            is_silence: false,
+        }
     }
 
     /// The inputs that lack an output and have no excuse.
@@ -94,6 +101,13 @@ impl Judge<'_> {
 
     /// Waits until the service has done all that it is going to do.
     async fn settle(&self, run: &mut Run<'_>) -> Result<(), CheckError> {
+        if self.leeway.may_wait_for_timeout && run.oracle.habits.commits_in_transactions {
+            let is_decided = run.until(Limit::Quiet(run.patience() / 3), |run| self.is_decided(run)).await?;
+            if !is_decided && run.lab().door().open_transactions().await.is_ok_and(|open| !open.is_empty()) {
+                run.timeline.action("it waits in an open transaction; a restart stands in for the timeout");
+                run.crash().await?;
+            }
+        }
         let half = Limit::Quiet(run.patience() / 2);
         if !run.until(half, |run| self.is_decided(run)).await? {
             let is_left_behind = |input: &&Input| {
@@ -221,13 +235,15 @@ impl Judge<'_> {
         if waiting.is_empty() {
             return None;
         }
+        let is_crash_looping = run.supervisor.is_crash_looping();
         let deed = match run.supervisor.last_exit {
-            Some(status) if run.supervisor.is_crash_looping() => {
+            Some(status) if is_crash_looping => {
                 format!("The service exits with status {status} after every restart, and gets no further.")
             }
             _ => format!("The service is running, but has made no progress for {} s.", run.patience().as_secs()),
         };
-        Some(self.finding(Kind::Stuck, format!("stuck before {}", tally(run, &waiting)), deed))
+        let finding = self.finding(Kind::Stuck, format!("stuck before {}", tally(run, &waiting)), deed);
+        Some(Finding { is_silence: !is_crash_looping, ..finding })
     }
 
     fn duplicated(&self, run: &Run<'_>) -> Option<Finding> {

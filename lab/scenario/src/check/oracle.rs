@@ -22,6 +22,8 @@ pub(super) struct Due {
 /// How the service uses Kafka, which decides the trials that can reach it.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Habits {
+    /// From its start to its first fetch, by the fair clock.
+    pub start_time: Duration,
     /// From its first fetch to its first commit, if it came to commit all that it was fed.
     pub commit_interval: Option<Duration>,
     /// It commits the offset of the last record that it handled, and not the next.

@@ -41,6 +41,8 @@ pub struct Finding {
     pub cause: String,
     /// What usually mends that.
     pub advice: &'static str,
+    /// It rests on nothing but a wait that ran out.
+    pub(super) is_silence: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -54,7 +54,7 @@ pub(super) struct Run<'a> {
     broker: TrialBroker,
     scratch: TempDir,
     events: UnboundedReceiver<Event>,
-    clock: FairClock,
+    pub clock: FairClock,
     progress: usize,
     /// By the fair clock.
     progressed_at: Duration,
@@ -168,7 +168,7 @@ impl<'a> Run<'a> {
     /// Watches and supervises the service until `done` holds, and returns whether it came to that.
     pub async fn until(&mut self, limit: Limit, done: impl Fn(&Self) -> bool) -> Result<bool, CheckError> {
         let began = Instant::now();
-        self.progressed_at = self.clock.now();
+        self.progressed_at = self.progressed_at.max(self.clock.now());
         loop {
             self.observe().await?;
             if done(self) {
@@ -177,7 +177,7 @@ impl<'a> Run<'a> {
             let time_left = match limit {
                 Limit::Real(length) => length.saturating_sub(began.elapsed()),
                 Limit::Quiet(_) if self.supervisor.is_crash_looping() => Duration::ZERO,
-                Limit::Quiet(length) => length.saturating_sub(self.clock.now() - self.progressed_at),
+                Limit::Quiet(length) => (self.progressed_at + length).saturating_sub(self.clock.now()),
             };
             if time_left.is_zero() {
                 return Ok(false);
@@ -199,9 +199,9 @@ impl<'a> Run<'a> {
         self.until(limit, |_| false).await.map(drop)
     }
 
-    /// A new process gets the whole of the patience.
-    pub fn renew_patience(&mut self) {
-        self.progressed_at = self.clock.now();
+    /// A new process gets the time that a start took in the clean run, before the patience begins to run out.
+    pub fn allow_for_start(&mut self) {
+        self.progressed_at = self.clock.now() + self.oracle.habits.start_time;
     }
 
     pub fn drain_events(&mut self) {
@@ -288,7 +288,7 @@ impl<'a> Run<'a> {
             return;
         }
         self.progress = fetched + committed + written;
-        self.renew_patience();
+        self.progressed_at = self.clock.now();
         self.supervisor.note_progress();
         if self.oracle.results.is_empty() {
             let text = match self.missing().count() {

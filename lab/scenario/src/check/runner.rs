@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use futures_util::{Stream, StreamExt, TryFutureExt, future, stream};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::clean::{CleanRun, Pacing};
 use super::inputs::round_size;
 use super::oracle::Oracle;
 use super::process::Folder;
-use super::{CheckError, Options, Trial, TrialReport};
+use super::{CheckError, Options, Trial, TrialReport, Verdict};
 
 /// What every run of a check shares. Dropping it removes the check's folder.
 pub struct Check {
@@ -22,6 +23,7 @@ pub struct Check {
     pub(super) began_ms: i64,
     /// Only a few services start at once.
     pub(super) starting: Arc<Semaphore>,
+    rerun_notes: Mutex<Vec<String>>,
     pub(super) folder: Folder,
 }
 
@@ -35,6 +37,7 @@ impl Check {
             rounds,
             began_ms: SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64,
             starting: Arc::new(Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from) + 1)),
+            rerun_notes: Mutex::default(),
             folder: Folder::new().map_err(|error| CheckError(format!("cannot make a temporary folder: {error}")))?,
         };
         // The brokers' folders go with ours, however the check ends.
@@ -56,13 +59,24 @@ impl Check {
         Oracle::new(&self.options, first, second)
     }
 
-    /// What the clean runs showed that is worth knowing, and is no failure.
-    pub fn notes(&self) -> &[String] {
-        &self.oracle.notes
+    /// What the runs so far have shown that is worth knowing, and is no failure.
+    pub fn notes(&self) -> Vec<String> {
+        [&self.oracle.notes[..], &self.rerun_notes.lock()].concat()
     }
 
+    /// A silence may be a rare hang of a client library, or the machine's fault. So it counts only if it comes again.
     pub(super) async fn play(&self, trial: &Trial) -> TrialReport {
-        trial.play(self, &self.oracle).await
+        let first = trial.play(self, &self.oracle).await;
+        let is_silence = first.finding().is_some_and(|finding| finding.is_silence);
+        if !is_silence && !matches!(first.verdict, Verdict::Error(_)) {
+            return first;
+        }
+        let second = trial.play(self, &self.oracle).await;
+        if matches!(second.verdict, Verdict::Pass | Verdict::Skip(_)) {
+            let (trial, reason) = (&first.trial, first.verdict.reason().lines().next().unwrap_or_default());
+            self.rerun_notes.lock().push(format!("{trial} was run twice, and only the first time {reason}."));
+        }
+        TrialReport { duration: first.duration + second.duration, ..second }
     }
 
     /// Yields the reports as the trials end. Dropping the stream kills their services.

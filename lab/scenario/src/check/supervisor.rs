@@ -115,7 +115,7 @@ impl Run<'_> {
         let process = spawned.map_err(|error| CheckError(format!("cannot start the service: {error}")))?;
         self.supervisor.instances.insert(number, Instance::Running(process));
         self.timeline.action(format!("started {}", name_of(number)));
-        self.renew_patience();
+        self.allow_for_start();
         Ok(())
     }
 

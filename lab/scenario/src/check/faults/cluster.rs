@@ -59,7 +59,7 @@ async fn outage(run: &mut Run<'_>) -> Staged {
     }
     run.traffic.forgive_closed_connections();
     run.timeline.action("started the brokers again");
-    Ok(Leeway { may_write_twice: true, ..Leeway::NONE })
+    Ok(Leeway { may_write_twice: true, may_wait_for_timeout: true, ..Leeway::NONE })
 }
 
 pub const LEADER_MOVES: Fault = Fault::new(

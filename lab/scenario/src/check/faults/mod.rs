@@ -76,6 +76,8 @@ pub(super) struct Leeway {
     pub may_write_twice: bool,
     /// The inputs or their offsets are not the clean run's, so counts and sums cannot be compared.
     pub results_may_differ: bool,
+    /// A client may hang in a transaction until that times out, a minute on (librdkafka's issue 5511).
+    pub may_wait_for_timeout: bool,
     /// The outputs so far must come before more inputs do, which would hide a wait.
     pub must_finish_unprompted: bool,
     /// How the remaining rounds are written.
@@ -87,6 +89,7 @@ impl Leeway {
         may_reject: false,
         may_write_twice: false,
         results_may_differ: false,
+        may_wait_for_timeout: false,
         must_finish_unprompted: false,
         later_transactions: None,
     };
@@ -98,6 +101,7 @@ impl Leeway {
             may_reject: self.may_reject || next.may_reject,
             may_write_twice: self.may_write_twice || next.may_write_twice,
             results_may_differ: self.results_may_differ || next.results_may_differ,
+            may_wait_for_timeout: self.may_wait_for_timeout || next.may_wait_for_timeout,
             ..next
         }
     }
@@ -234,7 +238,7 @@ impl Run<'_> {
     }
 
     /// Kills the service, drops what it had in flight, and starts it again.
-    async fn crash(&mut self) -> Result<(), CheckError> {
+    pub(super) async fn crash(&mut self) -> Result<(), CheckError> {
         self.kill(0).await;
         self.drop_held();
         self.start(0).await

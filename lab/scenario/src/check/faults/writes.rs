@@ -27,13 +27,15 @@ async fn refused_output(run: &mut Run<'_>) -> Staged {
     Ok(Leeway { may_reject: true, may_write_twice: true, ..Leeway::NONE })
 }
 
+/// To a client, the loss of its only broker would be an outage as well.
 pub const LOST_REPLY: Fault = Fault::new(
     "lost-reply",
     "One write was applied, and its connection was cut before the reply.",
     &[Need::OutputTopic],
     |run| Box::pin(lost_reply(run)),
     &[(Kind::Duplicated, "Set enable.idempotence=true, and let the producer retry; a second send is a second record.")],
-);
+)
+.on_brokers(2);
 
 async fn lost_reply(run: &mut Run<'_>) -> Staged {
     let rules = run.rules_on_outputs(Action::LoseReply, 1)?;
