@@ -19,4 +19,4 @@ while True:
     except ValueError:
         continue
     producer.produce("invoices", json.dumps({"order": order["order"], "due": order["cents"]}))
-    consumer.commit(message, asynchronous=False)
+    consumer.commit(message=message, asynchronous=False)

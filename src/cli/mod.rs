@@ -32,7 +32,7 @@ struct Cli {
 enum Command {
     Serve(serve::Serve),
     Run(run::Run),
-    Check(check::Check),
+    Check(Box<check::Check>),
     #[command(hide = true)]
     Keep(check::Keep),
     #[command(subcommand)]
