@@ -7,7 +7,7 @@ use std::time::Duration;
 use lowmark_broker::{Advertise, DoorOptions, ExtraListener, FollowOptions, KafkaDoor, Port};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{Cluster, ClusterOptions, Hooks, NewTopic};
-use lowmark_lab::{Faults, Lab, NewRecord};
+use lowmark_lab::{Faults, Lab, ListenerAddresses, NewRecord};
 use lowmark_net::http::{self, Protocol, ServeOptions};
 use lowmark_net::security::Security;
 use lowmark_registry::{LogEndpoint, Registry, RegistryConfig, Transport};
@@ -183,11 +183,13 @@ impl Stack {
         wait_on(&runtime.1, async move { door.listen().await })??;
 
         let admin = lab.clone();
+        let listeners = ListenerAddresses { rpc: plan.ports.rpc.address(), registry: plan.ports.registry.address() };
+        let listeners = axum::Extension(listeners);
         let registry = lab.clone();
         let rpc_cluster = cluster.clone();
         plan.serve(&cluster, &plan.ports.rpc, Protocol::Grpc, move || lowmark_rpc::router(rpc_cluster))?;
         plan.serve(&cluster, &plan.ports.registry, Protocol::Http, move || registry.registry_router())?;
-        plan.serve(&cluster, &plan.ports.admin, Protocol::Http, move || admin.router())?;
+        plan.serve(&cluster, &plan.ports.admin, Protocol::Http, move || admin.router().layer(listeners))?;
         if let Some(options) = &plan.follow {
             lowmark_broker::follow(&cluster, options.clone());
         }

@@ -13,11 +13,11 @@ from harness.cli import Cli
 RECORDS = "/v1/topics/t/records"
 LOG = "/v1/topics/t/partitions/0"
 FILE = (
-    '{"key": "é", "value": {"cents": 1.10, "big": 123456789012345678901, "note": "a \\" b"}, "timestamp_ms": 5}\n'
+    '{"key": "é", "value": {"cents": 1.10, "big": 123456789012345678901, "note": "a \\" \\u00e9"}, "timestamp_ms": 5}\n'
     '{"key": "b", "value": null, "headers": {"source": "web", "none": null}, "timestamp_ms": 6}\n'
 )
 LOADED = [
-    {"key": "é", "value": '{"cents":1.10,"big":123456789012345678901,"note":"a \\" b"}', "headers": []},
+    {"key": "é", "value": '{"cents":1.10,"big":123456789012345678901,"note":"a \\" é"}', "headers": []},
     {"key": "b", "value": None, "headers": [{"key": "source", "value": "web"}, {"key": "none", "value": None}]},
 ]
 
@@ -58,6 +58,7 @@ def test_a_topic_is_read_whole_committed_and_in_pages(start_broker):
     broker.post(f"{LOG}/truncate", {"before": 1})
     broker.post(RECORDS, {"records": [{"value": large, "partition": 2}, {"value": "c", "partition": 2}]})
     assert read(broker) == ["a", "b", large, "c"]
+    assert broker.get("/v1/topics/t/partitions/2/records?whole=true")["records"][0]["value"] == large
     assert read(broker, "isolation=read_uncommitted&partition=0") == ["a", "aborted", "b", "open"]
     pages = [broker.get(f"{RECORDS}?limit=2")]
     pages.append(broker.get(f"{RECORDS}?limit=2&from={pages[0]['next']}"))

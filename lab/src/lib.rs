@@ -21,6 +21,7 @@ mod reset;
 mod verbs;
 mod why;
 
+pub use admin::ListenerAddresses;
 pub use append::{Appended, Batch, BatchProducer, BatchRecord, RecordValue, Transaction};
 pub use chaos::{ChaosOptions, ChaosStatus};
 pub use coordinators::MemberSelector;

@@ -69,16 +69,52 @@ impl Registry {
         registry
     }
 
-    /// Finds a schema. One that is already in memory is returned without a read of the log, since ids never change.
+    /// Runs `job` on what the registry has read so far, if anything. It never reads the log, so no fault delays it.
+    async fn look_in_memory<T>(&self, job: impl FnOnce(&State) -> Option<T>) -> Option<T> {
+        let replica = self.session().replayed()?;
+        job(&replica.read().await.state)
+    }
+
+    /// Finds a schema among those that the registry has read so far.
+    pub async fn known_schema(&self, key: SchemaKey) -> Option<RegisteredSchema> {
+        self.look_in_memory(|state| RegisteredSchema::find(state, key).ok()?).await
+    }
+
+    /// Returns the id of the latest live version of `subject` that the registry has read so far.
+    pub async fn known_latest_id(&self, subject: &str) -> Option<i32> {
+        self.look_in_memory(|state| Some(state.versions(subject, Visibility::Live).next_back()?.id)).await
+    }
+
+    /// Returns the highest schema id that the registry has read so far.
+    pub async fn known_highest_id(&self) -> Option<i32> {
+        self.look_in_memory(|state| Some(state.ids.highest)).await
+    }
+
+    /// Lists the live versions read so far of the subjects that use schema `id`, by subject and then by version.
+    pub async fn known_versions_beside(&self, id: i32) -> Vec<SubjectVersion> {
+        let list = |state: &State| {
+            let mut found = Vec::new();
+            for subject in state.subject_names("", Visibility::Live) {
+                let versions = || state.versions(subject, Visibility::Live);
+                if versions().any(|version| version.id == id) {
+                    found.extend(versions().map(|version| SubjectVersion {
+                        subject: subject.to_owned(),
+                        version: version.number,
+                        id: version.id,
+                    }));
+                }
+            }
+            Some(found)
+        };
+        self.look_in_memory(list).await.unwrap_or_default()
+    }
+
+    /// Finds a schema. The log is read only for one that is not known yet, since an id never changes its meaning.
     pub async fn schema(&self, key: SchemaKey) -> Result<Option<RegisteredSchema>> {
-        let session = self.session();
-        if let Some(replica) = session.replayed()
-            && let Ok(replica) = replica.try_read()
-            && let Ok(Some(schema)) = RegisteredSchema::find(&replica.state, key)
-        {
-            return Ok(Some(schema));
+        match self.known_schema(key).await {
+            Some(schema) => Ok(Some(schema)),
+            None => self.session().read(move |replica, _| RegisteredSchema::find(&replica.state, key)).await,
         }
-        session.read(move |replica, _| RegisteredSchema::find(&replica.state, key)).await
     }
 
     /// Finds the schema of the latest live version of `subject`.
@@ -89,26 +125,6 @@ impl Registry {
                 let state = &replica.state;
                 let latest = state.latest(&state.subject_named(&subject));
                 latest.map(|latest| RegisteredSchema::new(state, latest.id, &latest.definition)).transpose()
-            })
-            .await
-    }
-
-    /// Lists every live version of the subjects that use schema `id`, by subject and then by version.
-    pub async fn versions_beside(&self, id: i32) -> Result<Vec<SubjectVersion>> {
-        self.session()
-            .read(move |replica, _| {
-                let mut found = Vec::new();
-                for subject in replica.state.subject_names("", Visibility::Live) {
-                    let versions = || replica.state.versions(subject, Visibility::Live);
-                    if versions().any(|version| version.id == id) {
-                        found.extend(versions().map(|version| SubjectVersion {
-                            subject: subject.to_owned(),
-                            version: version.number,
-                            id: version.id,
-                        }));
-                    }
-                }
-                Ok(found)
             })
             .await
     }

@@ -22,6 +22,7 @@ use axum::routing::{get, post};
 use crate::fields::excerpt;
 use crate::{Lab, LabError};
 use extract::{Params, refusal};
+pub use page::ListenerAddresses;
 
 /// How long a route waits for an event, unless `timeout_ms` says otherwise.
 const DEFAULT_WAIT_MS: u32 = 30_000;
@@ -33,8 +34,7 @@ fn wait_limit(query: &Params) -> Result<Duration, LabError> {
 impl Lab {
     /// Serve it with `lowmark_net::http::serve`, which checks Origin, Host and credentials.
     pub fn router(&self) -> Router {
-        Router::new()
-            .route("/", get(page::serve))
+        page::router()
             .route("/health", get(disk::health))
             .route("/metrics", get(views::metrics))
             .route("/v1/cluster", get(views::cluster))

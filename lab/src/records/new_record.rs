@@ -68,22 +68,22 @@ impl Content {
         Ok(match json {
             "null" => Self::Null,
             _ if json.starts_with('"') => Self::Text(serde_json::from_str(json)?),
-            _ => Self::Json(without_spacing(json)),
+            _ => Self::Json(compact(json)?),
         })
     }
 }
 
-fn without_spacing(json: &str) -> String {
+/// Drops the spacing from valid JSON text, and every escape that a string does not need.
+fn compact(mut json: &str) -> serde_json::Result<String> {
     let mut compact = String::with_capacity(json.len());
-    let (mut in_string, mut escaped) = (false, false);
-    for c in json.chars() {
-        in_string ^= c == '"' && !escaped;
-        escaped = c == '\\' && !escaped;
-        if in_string || !c.is_ascii_whitespace() {
-            compact.push(c);
-        }
+    loop {
+        let (plain, rest) = json.split_at(json.find('"').unwrap_or(json.len()));
+        compact.extend(plain.split_ascii_whitespace());
+        let mut strings = serde_json::Deserializer::from_str(rest).into_iter::<String>();
+        let Some(string) = strings.next() else { return Ok(compact) };
+        compact.push_str(&serde_json::to_string(&string?)?);
+        json = &rest[strings.byte_offset()..];
     }
-    compact
 }
 
 impl<'de> Deserialize<'de> for Content {

@@ -173,7 +173,11 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub(crate) fn new(lab: &'a Lab, options: &'a ReadOptions) -> Self {
-        Self { lab, options, codecs: lab.schema_codecs() }
+        Self::with_codecs(lab, options, lab.schema_codecs())
+    }
+
+    pub(crate) fn with_codecs(lab: &'a Lab, options: &'a ReadOptions, codecs: SchemaCodecs) -> Self {
+        Self { lab, options, codecs }
     }
 
     /// Reads on from `next`, and moves it on. Returns the records that pass the filter: `wanted` of them at most,
@@ -232,7 +236,7 @@ impl<'a> Reader<'a> {
 
 impl ReadOptions {
     /// The partitions to read, each with the offset to begin at.
-    pub(super) fn starts(&self, topic: &Topic) -> Result<Vec<(Arc<Partition>, KafkaOffset)>, LabError> {
+    pub(crate) fn starts(&self, topic: &Topic) -> Result<Vec<(Arc<Partition>, KafkaOffset)>, LabError> {
         let from = self.from.unwrap_or_default();
         if let Some(partition) = self.partition.filter(|&index| topic.partition(index).is_none()) {
             let partitions = Some(topic.partitions.len());

@@ -60,14 +60,15 @@ struct SchemaCodec {
 pub struct SchemaCodecs {
     /// `None` while the registry has no log. Asking it would create one.
     registry: Option<Registry>,
+    /// Whether a lookup may wait for the registry to read its log.
+    may_read_log: bool,
     known: HashMap<SchemaKey, Result<Arc<SchemaCodec>, String>>,
 }
 
 /// Runs CPU-bound, recursive work off the async workers.
 async fn compute<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, LabError> {
-    let failed = |cause: String| LabError::Failed(cause);
     let outcome = tokio::task::spawn_blocking(|| on_large_stack(work)).await;
-    outcome.map_err(|error| failed(error.to_string()))?.map_err(|error| failed(error.to_string()))
+    outcome.map_err(|error| LabError::Failed(error.to_string()))?.map_err(|error| LabError::Failed(error.to_string()))
 }
 
 async fn in_time<T>(lookup: impl Future<Output = Result<T, RegistryError>>) -> Result<T, LabError> {
@@ -118,14 +119,21 @@ impl SchemaCodec {
         let payload = match content {
             Content::Null | Content::Bytes(_) => return Ok(content.clone()),
             Content::Json(json) => self.codec.encode(json, message)?,
-            Content::Text(text) => match self.codec.encode(&Value::from(text.as_str()).to_string(), message) {
-                Err(_) if serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok() => {
-                    self.codec.encode(text, message)?
-                }
-                as_string => as_string?,
-            },
+            Content::Text(text) => self.encode_text(text, message)?,
         };
         Ok(Content::Bytes([&[ID_MAGIC][..], &self.id.to_be_bytes(), &payload].concat().into()))
+    }
+
+    /// Text may be a string or hold JSON. Only an object or an array is taken for JSON first.
+    fn encode_text(&self, text: &str, message: Option<&str>) -> Result<Vec<u8>, String> {
+        let as_string = || self.codec.encode(&Value::from(text).to_string(), message);
+        let as_json = || self.codec.encode(text, message);
+        match serde_json::from_str(text) {
+            Ok(Value::Object(_) | Value::Array(_)) => as_json().or_else(|cause| as_string().map_err(|_| cause)),
+            Ok(_) => as_string().or_else(|_| as_json()),
+            Err(error) if text.starts_with(['{', '[']) => as_string().map_err(|_| format!("it is not JSON: {error}")),
+            Err(_) => as_string(),
+        }
     }
 
     fn decode(&self, payload: &[u8]) -> Result<Decoded, String> {
@@ -166,7 +174,12 @@ impl NewRecord {
 impl SchemaCodecs {
     /// Pass no registry if its topic does not exist.
     pub fn new(registry: Option<Registry>) -> Self {
-        Self { registry, known: HashMap::new() }
+        Self { registry, may_read_log: true, known: HashMap::new() }
+    }
+
+    /// Decodes by the schemas that `registry` has read so far, and never has it read more.
+    pub(crate) fn from_memory(registry: Registry) -> Self {
+        Self { may_read_log: false, ..Self::new(Some(registry)) }
     }
 
     pub fn has_registry(&self) -> bool {
@@ -232,7 +245,9 @@ impl SchemaCodecs {
 
     async fn fetch(&self, key: SchemaKey) -> Result<Option<SchemaCodec>, LabError> {
         let Some(registry) = &self.registry else { return Ok(None) };
-        match in_time(registry.schema(key)).await? {
+        let found =
+            if self.may_read_log { in_time(registry.schema(key)).await? } else { registry.known_schema(key).await };
+        match found {
             Some(schema) => Ok(Some(SchemaCodec::parse(schema).await?)),
             None => Ok(None),
         }
