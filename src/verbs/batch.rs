@@ -64,11 +64,11 @@ pub enum Transaction {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Appended {
-    /// Of its first record; of its marker, if it has no records.
+    /// The offset of its first record, or of its marker if it has no records.
     pub base_offset: i64,
-    /// Of its last record; of its marker, if it has no records.
+    /// The offset of its last record, or of its marker if it has no records.
     pub last_offset: i64,
-    /// Of its commit or abort marker.
+    /// The offset of its commit or abort marker.
     pub marker_offset: Option<i64>,
     /// The offset after its records and its marker.
     pub next_offset: i64,
@@ -114,27 +114,27 @@ impl Record {
 }
 
 impl Batch {
-    /// These records.
+    /// Makes a batch of these records.
     pub fn of(records: impl IntoIterator<Item = Record>) -> Self {
         Self(lowmark_lab::Batch { records: records.into_iter().map(|record| record.0).collect(), ..Default::default() })
     }
 
-    /// This many records, whose values are their offsets.
+    /// Makes a batch of this many records, whose values are their offsets.
     pub fn count(count: u32) -> Self {
         Self(lowmark_lab::Batch { count, ..Default::default() })
     }
 
-    /// A record for each key, whose value is its offset.
+    /// Makes a batch with a record for each key, whose value is its offset.
     pub fn keys(keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         Self::of(keys.into_iter().map(|key| Record::new().key(key)))
     }
 
-    /// A record for each value.
+    /// Makes a batch with a record for each value.
     pub fn values(values: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         Self::of(values.into_iter().map(|value| Record::new().value(value)))
     }
 
-    /// No records, only the marker that ends an open transaction. If several are open, add [`Self::producer_id`].
+    /// Makes only the marker that ends an open transaction. If several are open, add [`Self::producer_id`].
     pub fn marker(outcome: Transaction) -> Self {
         Self::count(0).transaction(outcome)
     }
@@ -151,7 +151,7 @@ impl Batch {
         self
     }
 
-    /// The timestamp of the records that have none of their own.
+    /// Sets the timestamp of the records that have none of their own.
     pub fn timestamp_ms(mut self, timestamp_ms: i64) -> Self {
         self.0.timestamp_ms = Some(timestamp_ms);
         self

@@ -7,7 +7,7 @@ use axum::Json;
 use axum::extract::State;
 use lowmark_cluster::config::Overrides;
 use lowmark_cluster::{AdminError, Cluster, NewTopic, Topic};
-use lowmark_registry::{RegistryError, SchemaRequest};
+use lowmark_registry::SchemaRequest;
 use serde_json::{Map, Value, json};
 
 use super::extract::Body;
@@ -35,12 +35,15 @@ pub(super) async fn create(State(lab): State<Lab>, body: Body) -> Result<Json<Va
     let (cluster, registry) = (lab.cluster(), lab.registry());
     check_topic(cluster, &wanted)?;
     for (field, subject, schema) in &schemas {
-        registry.check(subject, schema).await.map_err(|error| schema_error(field, &error))?;
+        registry.check(subject, schema).await.map_err(|error| LabError::from(error).within(format!("`{field}`")))?;
     }
 
     let mut reply = json!({ "name": wanted.name });
     for (field, subject, schema) in &schemas {
-        let done = registry.register(subject, schema).await.map_err(|error| schema_error(field, &error))?;
+        let done = registry
+            .register(subject, schema)
+            .await
+            .map_err(|error| LabError::from(error).within(format!("`{field}`")))?;
         reply[field] = json!({ "subject": subject, "id": done.id, "version": done.version, "guid": done.guid });
     }
     let (topic, created) = match cluster.create_topic(wanted.clone()).await {
@@ -92,13 +95,4 @@ fn topic_error(error: AdminError) -> LabError {
         _ => return error.into(),
     };
     LabError::field(field, error)
-}
-
-fn schema_error(field: &str, error: &RegistryError) -> LabError {
-    let message = format!("`{field}`: {error}");
-    match error.status() {
-        409 => LabError::Conflict(message),
-        500.. => LabError::Failed(message),
-        _ => LabError::Invalid(message),
-    }
 }

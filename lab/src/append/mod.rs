@@ -23,9 +23,9 @@ const MAX_APPEND_RECORDS: usize = 1_000_000;
 /// Where a batch landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Appended {
-    /// Of its first record; of its marker, if it has no records.
+    /// The offset of its first record, or of its marker if it has no records.
     pub base_offset: i64,
-    /// Of its last record; of its marker, if it has no records.
+    /// The offset of its last record, or of its marker if it has no records.
     pub last_offset: i64,
     pub marker_offset: Option<i64>,
     /// After its records and its marker.
@@ -36,7 +36,7 @@ pub struct Appended {
 
 /// A producer as it will stand in the partition once the batches planned so far are appended.
 #[derive(Clone, Copy, Default)]
-struct Standing {
+struct ProducerState {
     epoch: i16,
     next_sequence: i32,
     coordinator_epoch: i32,
@@ -46,7 +46,7 @@ struct Standing {
 struct Planner<'a> {
     lab: &'a Lab,
     partition: &'a Partition,
-    producers: BTreeMap<i64, Standing>,
+    producers: BTreeMap<i64, ProducerState>,
     next: KafkaOffset,
 }
 
@@ -58,16 +58,16 @@ struct Planned {
 
 impl<'a> Planner<'a> {
     fn new(lab: &'a Lab, partition: &'a Partition) -> Self {
-        let standings = partition.producers().into_iter().map(|info| {
-            let standing = Standing {
+        let states = partition.producers().into_iter().map(|info| {
+            let state = ProducerState {
                 epoch: info.producer.epoch,
                 next_sequence: info.last_sequence.wrapping_add(1) & i32::MAX,
                 coordinator_epoch: info.coordinator_epoch.max(0),
                 is_open: info.open_transaction_from.is_some(),
             };
-            (info.producer.id, standing)
+            (info.producer.id, state)
         });
-        Self { lab, partition, producers: standings.collect(), next: partition.bounds().end }
+        Self { lab, partition, producers: states.collect(), next: partition.bounds().end }
     }
 
     async fn plan(&mut self, batch: &Batch) -> Result<Planned, LabError> {
@@ -85,7 +85,7 @@ impl<'a> Planner<'a> {
         let mut builder = BatchBuilder::new(batch.codec);
         let mut planned = Planned { records: None, producer: None, marker: None };
         if batch.producer.is_some() || batch.transaction.is_some() {
-            let (producer, sequence, coordinator_epoch) = self.step_producer(batch).await?;
+            let (producer, sequence, coordinator_epoch) = self.advance_producer(batch).await?;
             builder = builder.producer(producer, sequence);
             planned.producer = Some(producer);
             planned.marker = outcome.map(|outcome| Marker { outcome, coordinator_epoch });
@@ -93,7 +93,8 @@ impl<'a> Planner<'a> {
         if batch.record_count() > 0 {
             let builder = if batch.transaction.is_some() { builder.transactional() } else { builder };
             // Wall time, as a producer would stamp: the log adds the clock's advance itself.
-            let (shape, base, now_ms) = (batch.clone(), self.next, self.lab.cluster().clock().now().wall_ms);
+            let now_ms = self.lab.cluster().clock().now().wall_ms;
+            let (shape, base) = (batch.clone(), self.next);
             let bytes = self.lab.cluster().computing(move || fill(builder, &shape, base, now_ms).finish()).await;
             let checked = self.partition.validate(&bytes).await;
             planned.records = Some(checked.map_err(|error| LabError::from(error).within("`records`"))?);
@@ -102,8 +103,8 @@ impl<'a> Planner<'a> {
         Ok(planned)
     }
 
-    /// Settles who writes `batch`, and returns them with its first sequence and their coordinator's epoch.
-    async fn step_producer(&mut self, batch: &Batch) -> Result<(Producer, i32, i32), LabError> {
+    /// Chooses the producer of `batch`, and returns it with the first sequence and its coordinator's epoch.
+    async fn advance_producer(&mut self, batch: &Batch) -> Result<(Producer, i32, i32), LabError> {
         let wanted = batch.producer.unwrap_or_default();
         if [wanted.id, wanted.epoch.map(i64::from), wanted.sequence.map(i64::from)].iter().flatten().any(|&n| n < 0) {
             return Err(LabError::field("producer", "its id, epoch and sequence may not be negative"));
@@ -116,13 +117,13 @@ impl<'a> Planner<'a> {
             }
             None => self.unused_producer_id().await?,
         };
-        let standing = self.producers.entry(id).or_default();
-        let epoch = wanted.epoch.unwrap_or(standing.epoch);
-        let sequence = wanted.sequence.unwrap_or(if epoch == standing.epoch { standing.next_sequence } else { 0 });
-        standing.epoch = epoch;
-        standing.next_sequence = sequence.wrapping_add(batch.record_count() as i32) & i32::MAX;
-        standing.is_open = batch.transaction == Some(Transaction::Open);
-        Ok((Producer { id, epoch }, sequence, standing.coordinator_epoch))
+        let state = self.producers.entry(id).or_default();
+        let epoch = wanted.epoch.unwrap_or(state.epoch);
+        let sequence = wanted.sequence.unwrap_or(if epoch == state.epoch { state.next_sequence } else { 0 });
+        state.epoch = epoch;
+        state.next_sequence = sequence.wrapping_add(batch.record_count() as i32) & i32::MAX;
+        state.is_open = batch.transaction == Some(Transaction::Open);
+        Ok((Producer { id, epoch }, sequence, state.coordinator_epoch))
     }
 
     async fn unused_producer_id(&self) -> Result<i64, LabError> {
@@ -134,9 +135,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// The producer whose transaction a lone marker ends.
+    /// Finds the producer whose transaction a lone marker ends.
     fn open_producer(&self, wanted: Option<i64>) -> Result<i64, LabError> {
-        let open = self.producers.iter().filter(|(_, standing)| standing.is_open).map(|(&id, _)| id);
+        let open = self.producers.iter().filter(|(_, state)| state.is_open).map(|(&id, _)| id);
         let cause = match open.filter(|&id| wanted.is_none_or(|wanted| wanted == id)).collect::<Vec<_>>()[..] {
             [id] => return Ok(id),
             [] => "`transaction`: a batch without records ends an open transaction, and there is no such one".into(),
@@ -163,7 +164,7 @@ fn fill(mut builder: BatchBuilder, batch: &Batch, base: KafkaOffset, now_ms: i64
 }
 
 impl Planned {
-    /// Also returns the receipt of its last part.
+    /// Appends the records and then the marker. Returns where they landed, and the receipt of the last part.
     fn append(&self, partition: &Arc<Partition>) -> Result<(Appended, Receipt), LabError> {
         let append = |batch| partition.append(batch, Access::default(), Acks::Leader, None);
         let records = self.records.as_ref().map(append).transpose()?;

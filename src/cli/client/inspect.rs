@@ -15,7 +15,6 @@ use serde_json::{Map, Value, json};
 
 use super::output::{counted, note, printable, write_json};
 use super::progress::Progress;
-use super::remote::nearest;
 use crate::cli::Outcome;
 
 /// How long a write that was under way gets to finish, before the flaw that it showed as is looked for again.
@@ -154,7 +153,7 @@ impl Report {
         printed?;
         let flaws = lasting(&stored.folder, std::mem::take(&mut self.flaws));
         // A partition gets its folder with its first write, and a live broker may delete a topic at any moment.
-        let failure = walked.err().filter(|_| stored.folder.exists());
+        let failure = if stored.folder.exists() { walked.err() } else { None };
         Ok(flaws.iter().map(Damage::to_string).chain(failure.as_ref().map(OpenError::to_string)).collect())
     }
 }
@@ -194,7 +193,7 @@ impl Inspect {
             .with_context(|| format!("{dir} is not a sound data folder of `lowmark serve --data-dir`"))?;
         if let Some(name) = &self.topic {
             if stored.iter().all(|one| one.topic != *name) {
-                let near = nearest(name, stored.iter().map(|one| one.topic.as_str()));
+                let near = lowmark_lab::near_name(name, stored.iter().map(|one| one.topic.as_str()));
                 bail!(
                     "{dir} holds no topic {name:?}{}",
                     near.map_or(String::new(), |near| format!(". Did you mean {near:?}?"))

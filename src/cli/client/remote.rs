@@ -11,7 +11,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use clap::Args;
 use lowmark_cluster::check_topic_name;
 use lowmark_cluster::config::parse_properties;
-use lowmark_lab::SchemaCodecs;
+use lowmark_lab::{SchemaCodecs, near_name};
 use lowmark_net::client::{Client, ClientError, ClientOptions, OffsetSpec, TopicInfo};
 use lowmark_net::http::{HttpClient, HttpError};
 use lowmark_net::security::ClientSecurity;
@@ -22,8 +22,6 @@ use crate::cli::Outcome;
 use crate::cli::broker_flags::{key_value, read_user_file};
 
 const CLIENT_ID: &str = "lowmark-cli";
-/// How alike two names must be, from 0 to 1, for one to be offered in place of the other.
-const LIKENESS_OF_A_TYPO: f64 = 0.8;
 const SECURITY_ADVICE: &str = "pass client settings with -X, such as -X ssl.ca.location=FILE -X sasl.username=NAME";
 
 #[derive(Args)]
@@ -86,15 +84,6 @@ fn choose(flag: Option<&String>, variable: &str, default_port: u16) -> (String, 
 
 fn without_scheme(address: &str) -> &str {
     address.split_once("://").map_or(address, |(_, rest)| rest)
-}
-
-/// The name among `known` that the user most likely meant.
-pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = known.into_iter().map(|one| (strsim::jaro_winkler(&name.to_lowercase(), &one.to_lowercase()), one));
-    scored
-        .filter(|(likeness, _)| *likeness >= LIKENESS_OF_A_TYPO)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, one)| one)
 }
 
 impl Remote {
@@ -223,7 +212,7 @@ impl Kafka {
 
     async fn unknown_topic(&self, name: &str) -> anyhow::Error {
         let topics = self.client.metadata(None).await.map(|all| all.topics).unwrap_or_default();
-        match nearest(name, topics.iter().map(|topic| topic.name.as_str())) {
+        match near_name(name, topics.iter().map(|topic| topic.name.as_str())) {
             Some(near) => anyhow!("there is no topic {name:?} at {}. Did you mean {near:?}?", self.address),
             None => anyhow!(
                 "there is no topic {name:?} at {}. `lowmark topics` lists them, and `lowmark topics create` makes one",
