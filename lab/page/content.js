@@ -1,7 +1,8 @@
 // Showing what a record holds, in a row of the list and in its own dialog.
 
 import { byteSize } from './format.js'
-import { schemaLink, styled } from './widgets.js'
+import { viewed } from './view.js'
+import { link, showSchema, styled } from './widgets.js'
 
 /** @import { Content, LogRecord } from './replies.js' */
 
@@ -26,11 +27,13 @@ export function contentText(content) {
 
 /**
  * The link to the schema that decoded a key or value, or the reason why none did.
- * @param {Content | null} content
+ * @param {LogRecord} record
+ * @param {'key' | 'value'} part
  */
-export function decoding(content) {
-  if (content?.error) return styled('cause bad', `Not decoded: ${content.error}`)
-  return content?.schema_id ? schemaLink(content.schema_id) : null
+export function decoding(record, part) {
+  const { error, schema_id } = record[part] ?? {}
+  if (error) return styled('cause bad', `Not decoded: ${error}`)
+  return schema_id ? link(`schema ${schema_id}`, () => showSchema(schema_id, `${viewed('topic')}-${part}`)) : null
 }
 
 /** @param {LogRecord} record */

@@ -14,13 +14,14 @@ import { button, styled } from './widgets.js'
 const REFRESH_MS = 5000
 
 /**
- * @param {string} name
- * @param {import('./replies.js').Content | null} content
+ * @param {import('./replies.js').LogRecord} record
+ * @param {'key' | 'value'} name
  */
-function part(name, content) {
+function part(record, name) {
+  const content = record[name]
   const size = content && styled('faint', ` ${byteSize(content.size_bytes)} `)
   return [
-    element('h3', {}, name, size, decoding(content)),
+    element('h3', {}, name, size, decoding(record, name)),
     element('div', { class: `block ${name}` }, contentText(content)),
   ]
 }
@@ -42,7 +43,7 @@ function draw({ record, commits }) {
   return [
     element('h2', {}, `${topic}/${partition} at ${offset} `, badge(record)),
     element('p', { class: 'faint' }, `${utcTime(record.timestamp_ms)} UTC`, producer && ` · producer ${producer}`),
-    ...(record.marker ? [] : [...part('key', record.key), ...part('value', record.value)]),
+    ...(record.marker ? [] : [...part(record, 'key'), ...part(record, 'value')]),
     record.headers.length > 0 && element('h3', {}, 'headers'),
     record.headers.length > 0 && element('div', { class: 'block headers' }, record.headers.map(headerLine)),
     element('h3', {}, 'groups'),

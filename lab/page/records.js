@@ -56,8 +56,8 @@ function row(record, marked) {
     cells: [
       link(label, open, { 'aria-label': `Open record ${label}` }),
       styled('faint', utcTime(record.timestamp_ms)),
-      !record.marker && [contentText(record.key), decoding(record.key)],
-      record.marker ? badge(record) : [badge(record), contentText(record.value), decoding(record.value)],
+      !record.marker && [contentText(record.key), decoding(record, 'key')],
+      record.marker ? badge(record) : [badge(record), contentText(record.value), decoding(record, 'value')],
       [...record.headers.map(headerLine), more > 0 && link(`and ${more} more`, open)],
       styled('faint', producerName(record)),
     ],

@@ -3,8 +3,8 @@
 import { call, withQuery } from './api.js'
 import { byId, element } from './dom.js'
 import { Panel, refreshAll } from './panel.js'
-import { bindDialog, bindInput, setView, viewed } from './view.js'
-import { button, link, pager, remark, styled, table } from './widgets.js'
+import { bindDialog, bindInput, viewed } from './view.js'
+import { button, link, pager, remark, showSchema, styled, table } from './widgets.js'
 
 /** @import { Schema, Subjects } from './replies.js' */
 
@@ -20,7 +20,7 @@ function drawSubjects(subjects) {
     return [remark('The registry has not read its log yet, so no record is decoded. ', button('Load', wake))]
   const rows = subjects.rows.map(({ subject, schema_type, version, id }) => ({
     key: subject,
-    cells: [link(subject, () => setView({ schema: id })), schema_type, String(version), String(id)],
+    cells: [link(subject, () => showSchema(id, subject)), schema_type, String(version), String(id)],
   }))
   return [table(['subject', 'format', 'version', 'id'], rows, 'No subjects to show.'), pager(subjects, 'subjects_skip')]
 }
@@ -29,7 +29,7 @@ function drawSubjects(subjects) {
 function drawSchema({ id, schema_type, text, references, versions }) {
   const subjects = [...Map.groupBy(versions, ({ subject }) => subject)].map(([subject, itsVersions]) => {
     const buttons = itsVersions.map((other) => {
-      return button(`version ${other.version}`, () => setView({ schema: other.id }), other.id === id ? 'solid' : '')
+      return button(`version ${other.version}`, () => showSchema(other.id, subject), other.id === id ? 'solid' : '')
     })
     return element('p', { class: 'versions', 'data-key': subject }, styled('text', subject), buttons)
   })
@@ -53,7 +53,8 @@ new Panel({
 
 new Panel({
   node: byId('schema', HTMLElement),
-  source: () => (viewed('schema') ? withQuery('/page/schema', { id: viewed('schema') }) : null),
+  source: () =>
+    viewed('schema') ? withQuery('/page/schema', { id: viewed('schema'), subject: viewed('subject') }) : null,
   draw: drawSchema,
   refreshMs: SCHEMA_REFRESH_MS,
 })

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {'filter' | 'internal' | 'skip' | 'topic' | 'partition' | 'before' | 'from' | 'at' | 'search' | 'in'
- *   | 'resume' | 'record' | 'schema' | 'groups' | 'groups_skip' | 'group' | 'group_skip' | 'subjects'
+ *   | 'resume' | 'record' | 'schema' | 'subject' | 'groups' | 'groups_skip' | 'group' | 'group_skip' | 'subjects'
  *   | 'subjects_skip' | 'rules_skip' | 'requests' | 'trouble'} Name
  * @typedef {Partial<Record<Name, string | number | null>>} Changes
  */

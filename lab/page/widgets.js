@@ -37,8 +37,12 @@ export const button = (label, onclick, className) =>
     label,
   )
 
-/** @param {number} id */
-export const schemaLink = (id) => link(`schema ${id}`, () => setView({ schema: id }))
+/**
+ * Opens a schema's dialog. The subject says in which of the registry's contexts the id is meant.
+ * @param {number} id
+ * @param {string} subject
+ */
+export const showSchema = (id, subject) => setView({ schema: id, subject })
 
 /**
  * A table that scrolls. A cell's class is the first word of its heading.

@@ -15,7 +15,6 @@ use crate::{Registry, context, parser};
 /// How a record names its schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SchemaKey {
-    /// An id of the default context.
     Id(i32),
     Guid(Uuid),
 }
@@ -39,9 +38,9 @@ pub struct SubjectVersion {
 }
 
 impl RegisteredSchema {
-    fn find(state: &State, key: SchemaKey) -> Result<Option<Self>> {
+    fn find(state: &State, key: SchemaKey, subject: &str) -> Result<Option<Self>> {
         let found = match key {
-            SchemaKey::Id(id) => state.ids.binding(context::DEFAULT, id).map(|binding| (id, &binding.definition)),
+            SchemaKey::Id(id) => state.identify(id, &state.subject_named(subject)).map(|found| (id, found.definition)),
             SchemaKey::Guid(guid) => state.ids.with_guid(guid).next(),
         };
         found.map(|(id, definition)| Self::new(state, id, definition)).transpose()
@@ -75,28 +74,29 @@ impl Registry {
         job(&replica.read().await.state)
     }
 
-    /// Finds a schema among those that the registry has read so far.
-    pub async fn known_schema(&self, key: SchemaKey) -> Option<RegisteredSchema> {
-        self.look_in_memory(|state| RegisteredSchema::find(state, key).ok()?).await
+    /// Finds a schema as a deserializer of `subject` would, among those that the registry has read so far.
+    pub async fn known_schema(&self, key: SchemaKey, subject: &str) -> Option<RegisteredSchema> {
+        self.look_in_memory(|state| RegisteredSchema::find(state, key, subject).ok()?).await
     }
 
     /// Returns the id of the latest live version of `subject` that the registry has read so far.
     pub async fn known_latest_id(&self, subject: &str) -> Option<i32> {
-        self.look_in_memory(|state| Some(state.versions(subject, Visibility::Live).next_back()?.id)).await
+        self.look_in_memory(|state| Some(state.latest(&state.subject_named(subject))?.id)).await
     }
 
-    /// Returns the highest schema id that the registry has read so far.
-    pub async fn known_highest_id(&self) -> Option<i32> {
-        self.look_in_memory(|state| Some(state.ids.highest)).await
+    /// Counts the versions that the registry has read so far.
+    pub async fn known_version_count(&self) -> Option<usize> {
+        self.look_in_memory(|state| Some(state.ids.uses)).await
     }
 
-    /// Lists the live versions read so far of the subjects that use schema `id`, by subject and then by version.
-    pub async fn known_versions_beside(&self, id: i32) -> Vec<SubjectVersion> {
+    /// Finds schema `id` as [`Self::known_schema`] does, and lists the live versions of the subjects that use it.
+    pub async fn known_versions_beside(&self, id: i32, subject: &str) -> Vec<SubjectVersion> {
         let list = |state: &State| {
+            let home = state.identify(id, &state.subject_named(subject))?.definition.context();
             let mut found = Vec::new();
-            for subject in state.subject_names("", Visibility::Live) {
+            for subject in state.subject_names(":*:", Visibility::Live) {
                 let versions = || state.versions(subject, Visibility::Live);
-                if versions().any(|version| version.id == id) {
+                if context::of(subject) == home && versions().any(|version| version.id == id) {
                     found.extend(versions().map(|version| SubjectVersion {
                         subject: subject.to_owned(),
                         version: version.number,
@@ -109,12 +109,16 @@ impl Registry {
         self.look_in_memory(list).await.unwrap_or_default()
     }
 
-    /// Finds a schema. The log is read only for one that is not known yet, since an id never changes its meaning.
-    pub async fn schema(&self, key: SchemaKey) -> Result<Option<RegisteredSchema>> {
-        match self.known_schema(key).await {
-            Some(schema) => Ok(Some(schema)),
-            None => self.session().read(move |replica, _| RegisteredSchema::find(&replica.state, key)).await,
+    /// Finds a schema as a deserializer of `subject` would. While there is only one context an id never changes, so a
+    /// schema that is already in memory is returned without a read of the log.
+    pub async fn schema(&self, key: SchemaKey, subject: &str) -> Result<Option<RegisteredSchema>> {
+        if self.look_in_memory(|state| Some(state.contexts().len())).await == Some(1)
+            && let Some(schema) = self.known_schema(key, subject).await
+        {
+            return Ok(Some(schema));
         }
+        let subject = subject.to_owned();
+        self.session().read(move |replica, _| RegisteredSchema::find(&replica.state, key, &subject)).await
     }
 
     /// Finds the schema of the latest live version of `subject`.

@@ -13,9 +13,6 @@ from harness import kafka
 from harness.paths import REPOSITORY
 from harness.wait import PATIENCE_S
 
-# These serve a browser.
-PAGE_ROUTES = {"GET /"}
-
 
 def server_routes():
     """Each route in the router's source, such as `GET /v1/topics/{topic}`."""
@@ -24,7 +21,7 @@ def server_routes():
     for path, handlers in re.findall(r'\.route\(\s*"([^"]+)",(.*?)(?=\.route\(|\.fallback\()', source, re.DOTALL):
         routes |= {f"{method.upper()} {path}" for method in re.findall(r"\b(get|post|put|delete)\(", handlers)}
     assert "DELETE /v1/faults/{id}" in routes, "the router is no longer written as this expects"
-    return routes - PAGE_ROUTES
+    return routes
 
 
 @contextmanager

@@ -21,7 +21,7 @@ const GUID_MAGIC: u8 = 1;
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The key or the value of a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RecordPart {
     Key,
     Value,
@@ -56,13 +56,16 @@ struct SchemaCodec {
     codec: Codec,
 }
 
+/// A schema's name, and the topic and part that have it. An id means what it does in their subject's context.
+type SchemaUse = (SchemaKey, Arc<str>, RecordPart);
+
 /// Encodes and decodes records by the schemas of one registry, and keeps those that it has parsed.
 pub struct SchemaCodecs {
     /// `None` while the registry has no log. Asking it would create one.
     registry: Option<Registry>,
     /// Whether a lookup may wait for the registry to read its log.
     may_read_log: bool,
-    known: HashMap<SchemaKey, Result<Arc<SchemaCodec>, String>>,
+    known: HashMap<SchemaUse, Result<Arc<SchemaCodec>, String>>,
 }
 
 /// Runs CPU-bound, recursive work off the async workers.
@@ -243,10 +246,13 @@ impl SchemaCodecs {
         warnings
     }
 
-    async fn fetch(&self, key: SchemaKey) -> Result<Option<SchemaCodec>, LabError> {
+    async fn fetch(&self, key: SchemaKey, subject: &str) -> Result<Option<SchemaCodec>, LabError> {
         let Some(registry) = &self.registry else { return Ok(None) };
-        let found =
-            if self.may_read_log { in_time(registry.schema(key)).await? } else { registry.known_schema(key).await };
+        let found = if self.may_read_log {
+            in_time(registry.schema(key, subject)).await?
+        } else {
+            registry.known_schema(key, subject).await
+        };
         match found {
             Some(schema) => Ok(Some(SchemaCodec::parse(schema).await?)),
             None => Ok(None),
@@ -259,13 +265,14 @@ impl SchemaCodecs {
         for record in records {
             for part in RecordPart::BOTH {
                 let Some((key, _)) = locate(record, part) else { continue };
-                if self.known.contains_key(&key) {
+                let schema_use = (key, Arc::clone(&record.topic), part);
+                if self.known.contains_key(&schema_use) {
                     continue;
                 }
                 // After one failure of the registry, the other lookups would only wait as long again.
                 let fetched = match failure.clone() {
                     Some(error) => Err(error),
-                    None => self.fetch(key).await,
+                    None => self.fetch(key, &part.subject(&record.topic)).await,
                 };
                 if let Err(error @ LabError::Failed(_)) = &fetched {
                     failure = Some(error.clone());
@@ -276,7 +283,7 @@ impl SchemaCodecs {
                     (Ok(None), SchemaKey::Guid(guid)) => Err(format!("the registry has no schema {guid}")),
                     (Err(error), _) => Err(error.to_string()),
                 };
-                self.known.insert(key, found);
+                self.known.insert(schema_use, found);
             }
         }
     }
@@ -293,7 +300,8 @@ impl SchemaCodecs {
         (records, self.known) = compute(move || {
             let decode = |record: &TopicRecord, part| {
                 let (key, payload) = locate(record, part)?;
-                Some(known[&key].clone().and_then(|schema| schema.decode(&payload.concat())))
+                let schema = &known[&(key, Arc::clone(&record.topic), part)];
+                Some(schema.clone().and_then(|schema| schema.decode(&payload.concat())))
             };
             for record in &mut records {
                 record.decoded_key = decode(record, RecordPart::Key);

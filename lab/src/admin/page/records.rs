@@ -180,7 +180,7 @@ pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Reply<Option<
         }
     };
     let schema = lab.registry().known_latest_id(&RecordPart::Value.subject(&topic.name)).await;
-    let known_schemas = lab.registry().known_highest_id().await;
+    let known_schemas = lab.registry().known_version_count().await;
     let version = version_of((topic.id, state, query.text("hold"), known_schemas, schema));
     if query.text("version") == Some(&version) {
         return Ok(Json(None));

@@ -41,7 +41,8 @@ fn readable(text: &str) -> String {
 
 pub(super) async fn show(State(lab): State<Lab>, query: Params) -> Reply {
     let id = required("id", query.number("id")?)?;
-    let schema = lab.registry().known_schema(SchemaKey::Id(id)).await;
+    let subject = query.text("subject").unwrap_or_default();
+    let schema = lab.registry().known_schema(SchemaKey::Id(id), subject).await;
     let schema = schema.ok_or_else(|| LabError::NotFound(format!("The registry has read no schema {id}.")))?;
     let references = schema.dependencies.iter().map(|(name, text)| json!([name, readable(text)]));
     Ok(Json(json!({
@@ -49,6 +50,6 @@ pub(super) async fn show(State(lab): State<Lab>, query: Params) -> Reply {
         "schema_type": schema.format.name(),
         "text": readable(&schema.text),
         "references": references.collect::<Value>(),
-        "versions": lab.registry().known_versions_beside(id).await,
+        "versions": lab.registry().known_versions_beside(id, subject).await,
     })))
 }
