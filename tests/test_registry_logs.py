@@ -131,6 +131,25 @@ def test_a_backup_made_after_a_checkpoint_is_restored_and_written_to(start_broke
     assert registry.get("/subjects?deleted=true") == ["new0", "new1"]
 
 
+def test_a_tombstone_that_a_console_consumer_printed_as_null_still_deletes(broker, registry):
+    key, value = schema_record("gone", 1, 1, ORDER)
+    write_log(broker, [(key, value), (key, "null")])
+    assert registry.get("/subjects?deleted=true") == []
+    assert registry.register("users", USER)["id"] == 2
+
+
+def test_a_record_is_decoded_in_the_context_of_its_subject(broker, registry, cli):
+    write_log(broker, [schema_record("orders", 1, 1, ORDER), schema_record(":.x:users-value", 1, 1, USER)])
+    cli("produce users --records -", input=json.dumps({"value": "\0\0\0\0\1\2a"}))
+    assert json.loads(cli("consume users --decode")) == {"email": "a"}
+
+
+def test_a_full_registry_serves_what_it_has_and_names_its_limit(broker, registry):
+    write_log(broker, [schema_record(f":.c{number}:s", 1, 1, '"int"') for number in range(999)])
+    assert "1000 contexts" in registry.fails("POST /subjects/:.more:s/versions", 42205, {"schema": '"int"'})
+    assert registry.register(":.c0:t", '"long"')["id"] == 2
+
+
 def test_a_backup_restored_behind_other_records_is_reported_and_its_ids_are_kept_back(start_broker, broker, registry):
     registry.register("orders", ORDER)
     other = start_broker()

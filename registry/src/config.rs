@@ -14,7 +14,7 @@ pub const SETTINGS: &[&str] = &[REPLAY_ON_STARTUP, TRANSPORT, ON_TRUNCATION];
 pub struct RegistryConfig {
     /// Replay in the background at once, not on the first request.
     pub replay_on_startup: bool,
-    /// The door that a built-in registry uses. Its owner reads this to choose the [`LogEndpoint`].
+    /// The protocol that a built-in registry uses. Its owner reads this to choose the [`LogEndpoint`].
     pub transport: Transport,
     pub on_truncation: TruncationPolicy,
 }

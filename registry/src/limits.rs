@@ -4,8 +4,11 @@ use crate::error::{Code, Result};
 
 /// A request's `metadata`, its `ruleSet`, and its `references`, each.
 pub(crate) const CONTRACT_BYTES: usize = 512 << 10;
-/// The body that changes a config, and the config that results.
+/// The body that changes a config.
 pub(crate) const CONFIG_BYTES: usize = 256 << 10;
+
+/// One page of a list.
+pub(crate) const LIST_BYTES: usize = 30 << 20;
 
 pub(crate) const CONTEXTS: Limit = Limit { max: 1_000, what: "contexts" };
 pub(crate) const SUBJECTS: Limit = Limit { max: 100_000, what: "subjects" };

@@ -58,7 +58,7 @@ impl<'a> Prepared<'a> {
     pub fn new(records: &'a [Stored]) -> Self {
         let decode = |record: &'a Stored| {
             let key = record.key.as_deref().ok_or(Malformed::Content("it has no key"))?;
-            record::decode(key, record.value.as_deref())
+            record::decode(key, record.content())
         };
         Self(records.iter().map(|record| (record, decode(record))).collect())
     }
@@ -113,7 +113,7 @@ impl Replica {
 
     fn skip(&mut self, record: &Stored, cause: &Malformed) {
         let (offset, key) = (record.offset, record.key.as_deref().unwrap_or_default());
-        if let Some(value) = &record.value {
+        if let Some(value) = record.content() {
             self.skipped.insert(key.into(), offset);
             // Records in other topics may carry its id.
             if let Some((subject, id)) = record::salvage_id(key, value) {
@@ -128,7 +128,7 @@ impl Replica {
     }
 
     fn apply(&mut self, record: &Stored, Decoded { stamp, change }: Decoded) -> Result<(), Malformed> {
-        let (offset, key, value) = (record.offset, record.key.as_deref().unwrap_or_default(), record.value.as_deref());
+        let (offset, key, value) = (record.offset, record.key.as_deref().unwrap_or_default(), record.content());
         if let (Some(stamp), Some(_)) = (stamp, value)
             && !self.sequencer.accepts(offset, stamp, matches!(change, Some(Change::CopyEnd)))
         {

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+use lowmark_registry::Transport;
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, avro};
 
-over_both_transports!(each_level_checks_its_directions_and_versions, a_check_explains_itself, the_public_vectors_hold);
+over_both_transports!(each_level_checks_its_directions_and_versions, a_check_explains_itself);
 
 /// Two schemas, of which `wide` reads what `narrow` wrote but not the reverse.
 fn narrow_and_wide(format: &str) -> [Value; 2] {
@@ -72,12 +73,11 @@ async fn a_check_explains_itself(rig: Rig) {
     assert_eq!(api.ok(&format!("{check}?verbose=true"), json!({"schema": "{"})).await["is_compatible"], false);
 }
 
-async fn the_public_vectors_hold(rig: Rig) {
+#[tokio::test]
+#[ignore = "needs ../shared; scripts/test runs it when that is there"]
+async fn the_public_vectors_hold() {
+    let rig = Rig::start(Transport::Rpc);
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data/compatibility");
-    if !folder.exists() {
-        eprintln!("skipped: {} does not exist", folder.display());
-        return;
-    }
     let (api, mut count, mut wrong) = (rig.registry(), 0, Vec::new());
     for format in ["avro", "json", "protobuf"] {
         let file: Value =

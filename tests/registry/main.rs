@@ -1,4 +1,4 @@
-//! The schema registry against a real broker. Every test runs over both transports.
+//! The schema registry against a real broker. Most tests run over both transports.
 
 /// Declares each `async fn name(rig: Rig)` as the tests `name::rpc` and `name::kafka`.
 macro_rules! over_both_transports {

@@ -2,6 +2,7 @@
 //! replaced only when the leader has a new topic of that name.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kafka_protocol::ResponseError;
 use lowmark_cluster::config::Overrides;
@@ -14,6 +15,8 @@ use super::{FollowError, Follower};
 /// own must not expire under the user.
 const COPIED_CONFIGS: [&str; 5] =
     ["cleanup.policy", "delete.retention.ms", "max.message.bytes", "message.timestamp.type", "min.compaction.lag.ms"];
+/// How long one topic's configs may keep the other topics waiting.
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Follower {
     pub(super) async fn mirror_topic(&self, remote: &TopicInfo) -> Result<Arc<Topic>, FollowError> {
@@ -47,7 +50,8 @@ impl Follower {
                     Some(ResponseError::TopicAuthorizationFailed | ResponseError::ClusterAuthorizationFailed)
                 )
         };
-        let described = match self.leader.describe_topic_configs(topic).await {
+        let answer = tokio::time::timeout(DESCRIBE_TIMEOUT, self.leader.describe_topic_configs(topic)).await;
+        let described = match answer.map_err(|_| ResponseError::RequestTimedOut)? {
             Err(error) if is_final(&error) => {
                 tracing::warn!(
                     "the copy of {topic:?} has default configs, since the original's cannot be read: {error}"

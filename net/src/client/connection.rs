@@ -144,7 +144,7 @@ impl Connection {
             self.stream.flush().await
         };
         let outcome = timeout(self.timeout, write).await;
-        self.settle(outcome.ok())
+        self.explain(outcome.ok())
     }
 
     pub(super) async fn read_frame(&mut self) -> Result<Bytes, ClientError> {
@@ -163,11 +163,11 @@ impl Connection {
             Ok(frame.into_inner().freeze())
         };
         let outcome = timeout(self.timeout, read).await;
-        self.settle(outcome.ok())
+        self.explain(outcome.ok())
     }
 
     /// `None` stands for a timeout.
-    fn settle<T>(&self, outcome: Option<io::Result<T>>) -> Result<T, ClientError> {
+    fn explain<T>(&self, outcome: Option<io::Result<T>>) -> Result<T, ClientError> {
         match outcome {
             Some(Ok(value)) => Ok(value),
             Some(Err(cause)) => Err(ClientError::Disconnected { address: self.address.clone(), cause }),

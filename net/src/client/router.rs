@@ -135,7 +135,7 @@ impl Client {
         match reply {
             Ok(_) if idle.len() < MAX_IDLE_CONNECTIONS => idle.push(connection),
             // Whatever broke this connection has likely broken its siblings.
-            Err(ClientError::Disconnected { .. }) => idle.clear(),
+            Err(ClientError::Disconnected { .. } | ClientError::TimedOut { .. }) => idle.clear(),
             _ => {}
         }
         reply

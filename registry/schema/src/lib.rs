@@ -99,12 +99,14 @@ impl Schema {
     ) -> Result<Self, SchemaError> {
         limits::DEPENDENCIES.check(dependencies.len())?;
         limits::TOTAL_BYTES.check(dependencies.iter().map(|dependency| dependency.text.len()).sum())?;
-        let text = admit(text)?;
+        let text = checked_text(text)?;
         let mut names = HashSet::new();
         let dependencies = dependencies
             .iter()
             .filter(|dependency| names.insert(dependency.name))
-            .map(|&Dependency { name, text }| Ok(Dependency { name, text: admit(text).map_err(|e| e.within(name))? }))
+            .map(|&Dependency { name, text }| {
+                Ok(Dependency { name, text: checked_text(text).map_err(|e| e.within(name))? })
+            })
             .collect::<Result<Vec<_>, SchemaError>>()?;
 
         let (model, texts) = isolate(|| match format {
@@ -208,7 +210,7 @@ impl fmt::Debug for Schema {
 }
 
 /// Checks the size of a text and drops its byte-order mark.
-fn admit(text: &str) -> Result<&str, SchemaError> {
+fn checked_text(text: &str) -> Result<&str, SchemaError> {
     limits::SCHEMA_BYTES.check(text.len())?;
     let text = text.trim_start_matches('\u{feff}');
     if text.trim().is_empty() {

@@ -34,6 +34,13 @@ pub(crate) struct Stored {
     pub value: Option<Bytes>,
 }
 
+impl Stored {
+    /// The value, or `None` for a tombstone. In a backup made with Kafka's console tools, that has become `null`.
+    pub fn content(&self) -> Option<&[u8]> {
+        self.value.as_deref().filter(|value| *value != b"null")
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub key: Bytes,

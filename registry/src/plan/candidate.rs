@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use lowmark_schema::{Format, Schema};
+use lowmark_schema::limits::SCHEMA_BYTES;
+use lowmark_schema::{Format, Schema, SchemaError};
 use md5::{Digest, Md5};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -53,6 +54,7 @@ impl SchemaRequest {
         }
         let context = context::of(subject);
         let mut definition = match (self.text(), previous) {
+            (Some(text), _) if text.len() > SCHEMA_BYTES.max => return Err(SchemaError::OverLimit(SCHEMA_BYTES).into()),
             (Some(text), _) => {
                 let format = match self.schema_type.as_deref() {
                     None | Some("") => Format::Avro,

@@ -54,7 +54,7 @@ pub(crate) fn register(
     let subject = &state.subject_named(name);
     require_valid_subject(subject)?;
     let importing = state.mode(Some(subject)) == Mode::Import;
-    let previous = state.latest(subject).filter(|_| request.has_contract() && !importing);
+    let previous = if request.has_contract() && !importing { state.latest(subject) } else { None };
     let mut candidate = Candidate::new(state, parser, subject, request, previous, options.normalize)?;
     if let Some(rule_set) = &candidate.definition.rule_set {
         rule_set.fields().validate()?;

@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::context;
 use crate::error::{Code, RegistryError, Result};
 use crate::model::{Selector, Visibility};
 use crate::record::Scope;
 use crate::state::State;
+use crate::{context, limits};
 
 /// The largest request body. A schema must also fit the topic's `max.message.bytes`.
 pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
@@ -21,8 +21,11 @@ pub(super) const MAX_BODY_BYTES: usize = 16 << 20;
 pub(super) type Reply = Result<Response>;
 
 pub(super) fn reply(body: impl Serialize) -> Reply {
-    let text = serde_json::to_string(&body).map_err(|error| Code::Store.because(error.to_string()))?;
-    Ok(verbatim(text))
+    to_json(body).map(verbatim)
+}
+
+fn to_json(value: impl Serialize) -> Result<String> {
+    serde_json::to_string(&value).map_err(|error| Code::Store.because(error.to_string()))
 }
 
 pub(super) fn verbatim(text: String) -> Response {
@@ -186,6 +189,20 @@ impl Params {
             },
         };
         let (offset, limit) = (count("offset")?.unwrap_or(0), count("limit")?.unwrap_or(usize::MAX));
-        reply(items.into_iter().skip(offset).take(limit).collect::<Vec<_>>())
+        let mut list = String::from("[");
+        for item in items.into_iter().skip(offset).take(limit) {
+            let item = to_json(item)?;
+            if list.len() + item.len() > limits::LIST_BYTES {
+                return Err(Code::Unprocessable.because(format!(
+                    "The list is larger than {} bytes; page through it with 'offset' and 'limit'",
+                    limits::LIST_BYTES
+                )));
+            }
+            if list.len() > 1 {
+                list.push(',');
+            }
+            list.push_str(&item);
+        }
+        Ok(verbatim(list + "]"))
     }
 }
