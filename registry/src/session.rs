@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedRwLockReadGuard, Semaphore, oneshot};
@@ -23,6 +24,8 @@ use crate::topic_check::TopicProblem;
 
 /// How many requests may occupy blocking threads at once.
 const MAX_BLOCKING_JOBS: usize = 8;
+/// How long a writer that has lost a race is given to write again.
+const RETRY_AFTER_RACE: Duration = Duration::from_secs(5);
 
 type Waiter = oneshot::Sender<Result<SharedReplica>>;
 
@@ -46,6 +49,7 @@ pub(crate) struct Session {
     warned_start: AtomicI64,
     /// How many subjects the last warning of void records counted.
     warned_void_subjects: AtomicUsize,
+    void_subjects_since: Mutex<Option<Instant>>,
     /// The highest ids that a read has tried to put under the floor.
     floored_ids: Mutex<HighestIds>,
     leaves_floor_alone: AtomicBool,
@@ -68,6 +72,7 @@ impl Session {
             waiters: Mutex::default(),
             warned_start: AtomicI64::new(0),
             warned_void_subjects: AtomicUsize::new(0),
+            void_subjects_since: Mutex::default(),
             floored_ids: Mutex::default(),
             leaves_floor_alone: AtomicBool::new(false),
             ended: CancellationToken::new(),
@@ -161,14 +166,15 @@ impl Session {
     async fn refresh(&self) -> Result<SharedReplica> {
         let replica = self.read_log().await;
         let replica = replica.map_err(|error| RegistryError::from_log(&format!("read {SCHEMAS_TOPIC}"), &error))?;
-        if !self.has_replayed() || self.topic_problem.lock().is_some() {
+        let is_replay = !self.has_replayed();
+        if is_replay || self.topic_problem.lock().is_some() {
             self.check_topic().await?;
         }
         *self.replica.lock() = Some(Arc::clone(&replica));
         let risen_ids = {
             let replica = replica.read().await;
             self.warn_of_truncation(&replica);
-            self.warn_of_void_subjects(&replica);
+            self.warn_of_void_subjects(&replica, is_replay);
             self.metrics.observe(&replica);
             let highest = &replica.state.ids.highest;
             self.floored_ids.lock().raise_to(highest).then(|| highest.clone())
@@ -221,9 +227,16 @@ impl Session {
         tracing::warn!("{SCHEMAS_TOPIC} is truncated and starts at offset {start}: {consequence}");
     }
 
-    fn warn_of_void_subjects(&self, replica: &Replica) {
+    /// One such subject, seen while catching up, is usually a lost race whose writer is about to try again.
+    fn warn_of_void_subjects(&self, replica: &Replica, is_replay: bool) {
         let count = replica.void_subjects.len();
-        if self.warned_void_subjects.fetch_max(count, Relaxed) < count {
+        let mut since = self.void_subjects_since.lock();
+        if count == 0 {
+            *since = None;
+            return;
+        }
+        let has_lasted = since.get_or_insert_with(Instant::now).elapsed() > RETRY_AFTER_RACE;
+        if (is_replay || has_lasted || count > 1) && self.warned_void_subjects.fetch_max(count, Relaxed) < count {
             tracing::warn!(
                 "{SCHEMAS_TOPIC} has void records of subjects that are not served (GET /status names them: {count} in \
                  all). That passes after a race between registries; a backup must be restored into a new, empty topic"
