@@ -100,6 +100,14 @@ def test_a_reply_without_records_is_not_taken_for_the_end(proxy, registry_on, re
     assert reader.get("/subjects") == ["a", "b"]
 
 
+@pytest.mark.parametrize("flags", [[], ["--kafka-version", "4.4"]])
+def test_a_registry_reads_on_through_the_brokers_own_throttle(start_broker, registry_on, flags):
+    broker = start_broker(*flags)
+    Registry(broker.registry).register("a", '"int"')
+    broker.add_fault(api="Fetch", topic="_schemas", action="throttle", ms=20, times=2)
+    assert registry_on(broker.kafka).get("/subjects") == ["a"]
+
+
 def test_a_follower_waits_out_a_quota(start_broker, proxy):
     proxy.rewrites = [throttled] * 2
     follower = start_broker("--follow", proxy.address)

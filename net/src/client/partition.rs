@@ -207,10 +207,17 @@ impl Client {
         let interpret = |reply: FetchResponse| {
             ClientError::check(reply.error_code, None)?;
             self.note_throttle(reply.throttle_time_ms);
-            if reply.responses.is_empty() && reply.throttle_time_ms > 0 {
+            let is_throttled = reply.throttle_time_ms > 0;
+            if is_throttled && reply.responses.is_empty() {
                 return Ok(None);
             }
-            Fetched::from_reply(topic, offset, only(only(reply.responses)?.partitions)?).map(Some)
+            let fetched = Fetched::from_reply(topic, offset, only(only(reply.responses)?.partitions)?)?;
+            // Some brokers keep the partition in the reply, and hold back only its records.
+            let has_more = offset < fetched.last_stable_offset.unwrap_or(fetched.high_watermark);
+            if is_throttled && has_more && fetched.batches.is_empty() {
+                return Ok(None);
+            }
+            Ok(Some(fetched))
         };
         let Some(fetched) = self.route_once(Target::Leader(topic, partition), call, interpret).await? else {
             return Ok(None);
