@@ -14,7 +14,8 @@ use crate::api::{CapError, FetchSessions, Versions};
 use crate::connection::BufferPool;
 use crate::group::Groups;
 use crate::listener::Node;
-use crate::transaction::TransactionCoordinator;
+use crate::share::ShareSessions;
+use crate::transaction::Transactions;
 
 /// The address that clients are told to use.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,7 +82,8 @@ pub(crate) struct Door {
     pub buffers: BufferPool,
     pub fetch_sessions: Arc<FetchSessions>,
     pub groups: Groups,
-    pub transactions: TransactionCoordinator,
+    pub transactions: Transactions,
+    pub share_sessions: Arc<ShareSessions>,
     advertise: Option<Advertise>,
     extra_listeners: Vec<ExtraListener>,
 }
@@ -92,6 +94,7 @@ impl KafkaDoor {
         let config = cluster.config();
         let extra_ports = |broker: usize| options.extra_listeners.iter().map(|one| one.ports[broker].clone()).collect();
         let nodes = options.ports.into_iter().enumerate().map(|(broker, port)| Node::new(port, extra_ports(broker)));
+        let groups = Groups::start(&cluster);
         Ok(Self(Arc::new(Door {
             versions: Versions::new(&config)?,
             security: options.security,
@@ -99,8 +102,9 @@ impl KafkaDoor {
             max_sockets: options.max_sockets,
             nodes: nodes.collect(),
             buffers: BufferPool::new(usize::try_from(config.queued_max_request_bytes).unwrap_or(usize::MAX)),
-            groups: Groups::start(&cluster),
-            transactions: TransactionCoordinator::default(),
+            transactions: Transactions::start(&cluster, &groups),
+            share_sessions: ShareSessions::new(&cluster, &groups),
+            groups,
             advertise: options.advertise,
             extra_listeners: options.extra_listeners,
             cluster,
@@ -112,8 +116,7 @@ impl KafkaDoor {
         for (broker, node) in self.0.cluster.broker_ids().zip(&self.0.nodes) {
             node.open(&self.0, broker).await?;
         }
-        // Open transactions must time out even if no producer returns. A failure is logged, and the next use tries again.
-        let _ = self.0.existing_transactions().await;
+        self.0.transactions.load().await;
         Ok(())
     }
 

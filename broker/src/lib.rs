@@ -5,10 +5,12 @@
 mod api;
 mod connection;
 mod door;
+mod driver;
 mod follower;
 mod group;
 mod listener;
 mod port;
+mod share;
 mod transaction;
 
 pub use api::{API_SPECS, ApiRange, CapError, supported_apis};

@@ -25,10 +25,12 @@ pub(crate) struct Catalog {
     /// The names that hold a dot or an underscore, by [`collision_key`].
     by_collision_key: HashMap<String, Arc<str>>,
     partition_count: usize,
+    pub changes: crate::topic_changes::TopicChanges,
 }
 
 impl Catalog {
     fn remove(&mut self, name: &str) {
+        self.changes.note(name);
         if let Some(topic) = self.by_name.remove(name) {
             self.by_id.remove(&topic.id);
             if let Some(key) = collision_key(name) {

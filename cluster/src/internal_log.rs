@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Marker, Producer, RecordView, batches};
+use lowmark_records::{BatchBuilder, Codec, KafkaOffset, Marker, Producer, Record, RecordView, batches};
 use lowmark_storage::Isolation;
 
 use crate::{Access, Acks, AdminError, Cluster, NewTopic, Partition, PartitionError, Receipt};
@@ -66,11 +65,11 @@ impl InternalLog {
         &self.partition
     }
 
-    /// Appends at least one `(key, value)` as one atomic batch, at once; a `None` value is a tombstone. Call it under
+    /// Appends at least one record as one atomic batch, at once, and gives it its offset and time. Call it under
     /// the coordinator's lock, so that log order is apply order, and await the receipt after letting go.
     pub fn append(
         &self,
-        records: impl IntoIterator<Item = (Bytes, Option<Bytes>)>,
+        records: impl IntoIterator<Item = Record>,
         transaction: Option<Producer>,
     ) -> Result<Receipt, PartitionError> {
         let mut builder = BatchBuilder::new(Codec::None);
@@ -79,8 +78,8 @@ impl InternalLog {
         }
         // Wall time, as any producer's: the log adds the clock's advance when it ages records.
         let now_ms = self.cluster.clock().now().wall_ms;
-        for (key, value) in records {
-            builder.push(now_ms, Some(&key), value.as_deref(), &[]);
+        for record in records {
+            builder.push(now_ms, record.key.as_deref(), record.value.as_deref(), &record.headers);
         }
         self.partition.append(&builder.finish_trusted(), Access::default(), Acks::Leader, None)
     }
@@ -89,7 +88,7 @@ impl InternalLog {
         self.partition.append_marker(producer, marker)
     }
 
-    /// Visits everything from the log's start to its end.
+    /// Visits everything from the log's start to its end. It stops at damage, with an error that names the file.
     pub async fn replay(&self, mut visit: impl FnMut(Replayed<'_>)) -> Result<(), PartitionError> {
         let mut next = self.partition.bounds().start;
         loop {
@@ -100,6 +99,7 @@ impl InternalLog {
             }
             for batch in batches(&bytes) {
                 let batch = batch?;
+                batch.verify_checksum()?;
                 let transaction = batch.header.producer().filter(|_| batch.header.is_transactional());
                 if let Some((producer, marker)) = transaction.zip(batch.marker()?) {
                     visit(Replayed::Marker { producer, marker, offset: batch.header.base_offset });

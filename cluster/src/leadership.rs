@@ -20,13 +20,15 @@ pub struct Membership {
     first_id: BrokerId,
     /// In order of broker id.
     up: Vec<bool>,
-    /// `None` while every broker is stopped.
+    /// The coordinator of every key, unless the Kafka version spreads them. `None` while every broker is stopped.
     pub coordinator: Option<BrokerId>,
+    /// The lab has moved every key to `coordinator`, whatever the Kafka version.
+    pub(crate) is_pinned: bool,
 }
 
 impl Membership {
     pub(crate) fn all_up(first_id: BrokerId, brokers: usize) -> Self {
-        Self { first_id, up: vec![true; brokers], coordinator: Some(first_id) }
+        Self { first_id, up: vec![true; brokers], coordinator: Some(first_id), is_pinned: false }
     }
 
     pub fn broker_ids(&self) -> Range<BrokerId> {
@@ -173,7 +175,10 @@ impl Cluster {
     pub async fn move_coordinator(&self, broker: BrokerId) -> Result<(), AdminError> {
         self.amend(move |cluster, _| {
             cluster.check_live_broker(broker)?;
-            cluster.0.membership.send_modify(|membership| membership.coordinator = Some(broker));
+            cluster.0.membership.send_modify(|membership| {
+                membership.coordinator = Some(broker);
+                membership.is_pinned = true;
+            });
             Ok(())
         })
         .await

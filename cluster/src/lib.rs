@@ -11,6 +11,7 @@ mod catalog;
 mod clock;
 mod cluster;
 pub mod config;
+mod coordinators;
 mod error;
 mod internal_log;
 mod leadership;
@@ -24,6 +25,7 @@ mod section;
 mod services;
 mod store;
 mod topic;
+mod topic_changes;
 
 pub use call::{
     ANONYMOUS, ApiSpec, CLUSTER_NAME, Call, Client, Details, Effects, Named, Operation, Outcome, Resource,
@@ -32,6 +34,7 @@ pub use call::{
 pub use catalog::CheckedTopic;
 pub use clock::{Alarm, Bell, Clock};
 pub use cluster::{Cluster, ClusterOptions};
+pub use coordinators::coordinator_partition;
 pub use error::{AdminError, OpenError, PartitionError, StoreError};
 pub use internal_log::{InternalLog, Replayed};
 pub use leadership::{BrokerId, Membership};
@@ -44,3 +47,4 @@ pub use pipeline::{CutOff, Exchange, Hooks};
 pub use section::Section;
 pub use store::{SPILL_SOCKET, StoredPartition, stored_partitions};
 pub use topic::{NewTopic, OFFSETS_TOPIC, TRANSACTIONS_TOPIC, Topic, check_topic_name, is_internal_topic};
+pub use topic_changes::TopicCursor;

@@ -96,6 +96,11 @@ impl Cluster {
         self.0.hooks.closed(client);
     }
 
+    /// Tells the journal that a read has begun to wait.
+    pub fn note_parked(&self, call: &Call) {
+        self.0.hooks.parked(call);
+    }
+
     pub fn hooks_armed(&self) -> bool {
         self.0.hooks.armed()
     }

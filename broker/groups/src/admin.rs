@@ -75,13 +75,19 @@ impl Coordinator {
     pub(crate) fn enforce_retention(&mut self, now_ms: i64) {
         let expired = self.groups.iter().flat_map(|(id, group)| self.expired_offsets(id, group, now_ms));
         self.write(expired.collect::<Vec<_>>());
-        self.remove_unused_groups();
+        self.drop_share_state_of_deleted_topics(now_ms);
+        // As in Kafka, a share group stays until it is deleted.
+        self.remove_unused_groups(|group| !matches!(group, Group::Share(_)));
     }
 
-    pub(crate) fn remove_unused_groups(&mut self) {
+    /// Removes the chosen ones of the groups that have neither members nor committed offsets.
+    pub(crate) fn remove_unused_groups(&mut self, chosen: impl Fn(&Group) -> bool) {
         // An empty group with a deadline has handed out a member id, and awaits that member.
         let unused = self.groups.iter().filter(|(id, group)| {
-            group.is_empty() && group.next_deadline_ms().is_none() && self.offsets.of(id).next().is_none()
+            chosen(group)
+                && group.is_empty()
+                && group.next_deadline_ms().is_none()
+                && self.offsets.of(id).next().is_none()
         });
         for id in unused.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.remove_group(&id);
@@ -91,7 +97,7 @@ impl Coordinator {
     fn expired_offsets(&self, id: &str, group: &Group, now_ms: i64) -> Vec<Record> {
         let ageing = match group {
             Group::Classic(group) => group.ageing(),
-            Group::Consumer(_) => Ageing::SinceCommit,
+            Group::Consumer(_) | Group::Share(_) => Ageing::SinceCommit,
         };
         let retention_ms = self.config.offsets_retention_ms;
         let is_expired = |offset: &CommittedOffset| match (ageing, offset.expire_ms) {

@@ -3,10 +3,9 @@
 use kafka_protocol::ResponseError;
 
 use crate::coordinator::Group;
-use crate::offsets::Slot;
+use crate::offsets::{Slot, Usage};
 use crate::record::{FIXED_BYTES, MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::step::check_group_id;
-use crate::topics::has_partition;
 use crate::{CommittedOffset, Coordinator, Record};
 
 /// One outcome for each partition of a request, in its order.
@@ -85,6 +84,9 @@ impl Committer<'_> {
 impl Coordinator {
     /// Commits offsets outside a transaction.
     pub fn commit_offsets(&mut self, committer: &Committer, offsets: &[NewOffset], now_ms: i64) -> PartitionOutcomes {
+        if committer.kind == CommitKind::Forced && self.is_share_group(committer.group_id) {
+            return self.set_share_offsets(committer.group_id, offsets, now_ms);
+        }
         let (outcomes, records) = self.plan_commit(committer, offsets, now_ms);
         if !records.is_empty() {
             self.step(committer.group_id, now_ms, |group, step| {
@@ -105,19 +107,15 @@ impl Coordinator {
         offsets: &[NewOffset],
         now_ms: i64,
     ) -> (PartitionOutcomes, Vec<Record>) {
-        let sizes = offsets.iter().map(|new| {
-            FIXED_BYTES + committer.group_id.len() + new.topic.len() + new.metadata.len().min(MAX_STRING_BYTES)
-        });
-        let fits =
-            if sizes.sum::<usize>() <= MAX_STORED_BYTES { Ok(()) } else { Err(ResponseError::InvalidCommitOffsetSize) };
-        let admitted = self.check_committer(committer).and(fits);
+        let admitted =
+            self.check_committer(committer, offsets).and_then(|()| self.check_commit_size(committer, offsets));
         let expire_ms = match committer.kind {
             CommitKind::Plain { retention_ms: Some(retention_ms), .. } => Some(now_ms.saturating_add(retention_ms)),
             _ => None,
         };
         let mut records = Vec::new();
         let outcomes = offsets.iter().map(|new| {
-            if !has_partition(&self.topics, new.topic, new.partition) {
+            if !self.topics.has_partition(new.topic, new.partition) {
                 return Err(ResponseError::UnknownTopicOrPartition);
             }
             admitted?;
@@ -133,6 +131,7 @@ impl Coordinator {
                 metadata: new.metadata.to_owned(),
                 commit_ms: now_ms,
                 expire_ms,
+                topic_id: self.topics.get(new.topic).map(|info| info.id),
             };
             records.push(Record::offset(committer.group_id, new.topic, new.partition, Some(value)));
             Ok(())
@@ -140,7 +139,35 @@ impl Coordinator {
         (outcomes.collect(), records)
     }
 
-    fn check_committer(&self, committer: &Committer) -> Result<(), ResponseError> {
+    /// A commit that only replaces offsets with ones no larger passes at any limit.
+    fn check_commit_size(&self, committer: &Committer, offsets: &[NewOffset]) -> Result<(), ResponseError> {
+        let group_id = committer.group_id;
+        let pending = committer.kind == CommitKind::Transactional;
+        let mut stored_bytes = 0;
+        let mut growth = Usage::default();
+        for new in offsets {
+            stored_bytes += FIXED_BYTES + group_id.len() + new.topic.len() + new.metadata.len().min(MAX_STRING_BYTES);
+            if self.topics.has_partition(new.topic, new.partition) && new.metadata.len() <= MAX_STRING_BYTES {
+                let own = self.offsets.growth(group_id, new.topic, new.partition, new.metadata, pending);
+                growth.count += own.count;
+                growth.bytes += own.bytes;
+            }
+        }
+        let usage = self.offsets.usage();
+        let (limit, value) = if stored_bytes > MAX_STORED_BYTES {
+            ("the size of one commit", MAX_STORED_BYTES)
+        } else if growth.count > self.config.max_offsets.saturating_sub(usage.count) {
+            ("max.committed.offsets", self.config.max_offsets)
+        } else if growth.bytes > self.config.max_offset_bytes.saturating_sub(usage.bytes) {
+            ("max.committed.offset.bytes", self.config.max_offset_bytes)
+        } else {
+            return self.check_room_for_group(group_id).or(Err(ResponseError::InvalidCommitOffsetSize));
+        };
+        tracing::warn!(group = ?group_id, "refused a commit: it would pass the limit on {limit}, {value}");
+        Err(ResponseError::InvalidCommitOffsetSize)
+    }
+
+    fn check_committer(&self, committer: &Committer, offsets: &[NewOffset]) -> Result<(), ResponseError> {
         // Kafka still takes plain commits for the group named "".
         if !committer.group_id.is_empty() || committer.kind == CommitKind::Transactional {
             check_group_id(committer.group_id)?;
@@ -148,9 +175,16 @@ impl Coordinator {
         match (self.groups.get(committer.group_id), committer.kind) {
             (_, CommitKind::Forced) => Ok(()),
             (Some(Group::Classic(group)), _) => group.check_commit(committer),
-            (Some(Group::Consumer(group)), _) => group.check_commit(committer),
+            (Some(Group::Consumer(group)), _) => {
+                let known = offsets.iter().filter(|new| self.topics.has_partition(new.topic, new.partition));
+                let partitions = known.filter_map(|new| Some((self.topics.get(new.topic)?.id, new.partition)));
+                group.check_commit(committer, partitions, &self.config)
+            }
+            (Some(Group::Share(_)), _) => Err(ResponseError::GroupIdNotFound),
             (None, _) if committer.generation < 0 => Ok(()),
-            (None, CommitKind::Plain { version: 9.., .. }) => Err(ResponseError::GroupIdNotFound),
+            (None, CommitKind::Plain { version: 9.., .. } | CommitKind::Transactional) => {
+                Err(ResponseError::GroupIdNotFound)
+            }
             (None, _) => Err(ResponseError::IllegalGeneration),
         }
     }
@@ -193,12 +227,15 @@ impl Coordinator {
     ) -> Result<PartitionOutcomes, ResponseError> {
         check_group_id(group_id)?;
         let group = self.groups.get(group_id).ok_or(ResponseError::GroupIdNotFound)?;
+        if matches!(group, Group::Share(_)) {
+            return Err(ResponseError::GroupIdNotFound);
+        }
         if matches!(group, Group::Classic(group) if !group.is_empty() && !group.is_of_consumers()) {
             return Err(ResponseError::NonEmptyGroup);
         }
         let mut tombstones = Vec::new();
         let outcomes = partitions.iter().map(|&(topic, partition)| {
-            if !has_partition(&self.topics, topic, partition) {
+            if !self.topics.has_partition(topic, partition) {
                 return Err(ResponseError::UnknownTopicOrPartition);
             }
             if group.is_subscribed_to(topic) {

@@ -5,12 +5,15 @@ use kafka_protocol::ResponseError;
 use crate::coordinator::Group;
 use crate::{Coordinator, Record};
 
+const ON_REQUEST: &str = "the lab asked for it";
+
 impl Coordinator {
     /// Removes one member, as if its session had run out. A static member loses its place too.
     pub fn evict_member(&mut self, group_id: &str, member_id: &str, now_ms: i64) -> Result<(), ResponseError> {
         let outcome = self.step(group_id, now_ms, |group, step| match group {
-            Group::Classic(group) => group.evict(member_id, step),
-            Group::Consumer(group) => group.evict(member_id, step),
+            Group::Classic(group) => group.evict(member_id, ON_REQUEST, step),
+            Group::Consumer(group) => group.evict(member_id, ON_REQUEST, step),
+            Group::Share(group) => group.evict(member_id, ON_REQUEST, step),
         });
         outcome.unwrap_or(Err(ResponseError::GroupIdNotFound))
     }
@@ -23,8 +26,9 @@ impl Coordinator {
                 return Err(ResponseError::UnknownMemberId);
             }
             match group {
-                Group::Classic(group) => group.rebalance(step),
-                Group::Consumer(group) => group.raise_epoch(step),
+                Group::Classic(group) => group.rebalance(ON_REQUEST, step),
+                Group::Consumer(group) => group.raise_epoch(ON_REQUEST, step),
+                Group::Share(group) => group.raise_epoch(ON_REQUEST, step),
             }
             Ok(())
         });
@@ -38,9 +42,9 @@ impl Coordinator {
         self.write(tombstones);
     }
 
-    /// Deletes every offset, and every group that has no members.
+    /// Deletes every committed offset, and every group that has no members.
     pub fn clear_offsets(&mut self) {
-        self.write(self.offsets.tombstones_where(|_| true));
-        self.remove_unused_groups();
+        self.write(self.offsets.tombstones_where(|_, _| true));
+        self.remove_unused_groups(|_| true);
     }
 }

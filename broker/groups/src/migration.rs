@@ -49,7 +49,7 @@ impl Group {
         }
         classic.dismiss_all(ResponseError::RebalanceInProgress, step);
         step.record(Change::Classic(None));
-        *self = Self::Consumer(ConsumerGroup::adopt(classic.generation(), members, step));
+        *self = Self::Consumer(Box::new(ConsumerGroup::adopt(classic.generation(), members, step)));
         Ok(())
     }
 
@@ -59,7 +59,7 @@ impl Group {
             && step.config.downgrades_groups
             && let Some((generation, migrants)) = group.dissolve_if_all_classic(step)
         {
-            *self = Self::Classic(ClassicGroup::adopt(generation, migrants, step));
+            *self = Self::Classic(Box::new(ClassicGroup::adopt(generation, migrants, step)));
         }
     }
 }

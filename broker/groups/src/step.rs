@@ -1,11 +1,22 @@
 //! What goes into one step of the state machine, and what comes out of it.
 
+use std::cell::Cell;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
 use kafka_protocol::protocol::StrBytes;
+use uuid::Uuid;
 
 use crate::record::{Change, MAX_STRING_BYTES};
-use crate::{Config, Record, Topics};
+use crate::topics::Catalog;
+use crate::{Config, Record};
+
+/// About how much memory a member takes, without its names, metadata and partitions.
+pub(crate) const MEMBER_BYTES: usize = 1000;
+
+pub(crate) const SESSION_RAN_OUT: &str = "its session ran out";
+pub(crate) const LEFT: &str = "it left";
 
 /// Who sent a request.
 #[derive(Clone, Copy, Debug)]
@@ -38,6 +49,8 @@ pub struct Effects {
     pub records: Vec<Record>,
     /// For parked requests, the step's own included.
     pub replies: Vec<(Waiter, Reply)>,
+    /// Some share-partition changed, so a parked ShareFetch may now find records.
+    pub share_state_changed: bool,
 }
 
 /// An error with the message that the newer APIs carry beside the code.
@@ -50,8 +63,16 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn new(error: ResponseError, message: impl Into<String>) -> Self {
+    /// A refusal with this cause.
+    pub fn new(error: ResponseError, message: impl Into<String>) -> Self {
         Self { error, message: message.into() }
+    }
+
+    /// Logs the cause too, since the classic APIs carry no message.
+    pub(crate) fn out_of_room(group_id: &str, config: &Config) -> Self {
+        let message = format!("The groups would take more than max.group.bytes, {}.", config.max_group_bytes);
+        tracing::warn!(group = ?group_id, "refused a request: {message}");
+        Self::new(ResponseError::GroupMaxSizeReached, message)
     }
 }
 
@@ -60,13 +81,41 @@ pub(crate) struct Step<'a> {
     pub group_id: &'a str,
     pub now_ms: i64,
     pub config: &'a Config,
-    pub topics: &'a Topics,
+    pub topics: &'a Catalog,
     pub effects: &'a mut Effects,
+    /// How many more bytes all groups together may take.
+    pub room: usize,
+    /// The earliest of the timeouts that this step has started.
+    pub first_deadline_ms: Cell<Option<i64>>,
 }
 
 impl Step<'_> {
+    /// Starts a timeout, and returns its deadline.
     pub fn after(&self, timeout_ms: i32) -> i64 {
-        self.now_ms.saturating_add(timeout_ms.max(0).into())
+        let deadline_ms = self.now_ms.saturating_add(timeout_ms.max(0).into());
+        let first_ms = self.first_deadline_ms.get().map_or(deadline_ms, |first_ms| first_ms.min(deadline_ms));
+        self.first_deadline_ms.set(Some(first_ms));
+        deadline_ms
+    }
+
+    /// Checks that something of `old_bytes` may grow to `new_bytes`.
+    pub fn check_room(&self, old_bytes: usize, new_bytes: usize) -> Result<(), Refusal> {
+        if new_bytes.saturating_sub(old_bytes) > self.room {
+            return Err(Refusal::out_of_room(self.group_id, self.config));
+        }
+        Ok(())
+    }
+
+    pub fn log_join(&self, member_id: &str, client_id: &str) {
+        tracing::info!(group = ?self.group_id, member = ?member_id, client = ?client_id, "a member joined");
+    }
+
+    pub fn log_removal(&self, member_id: &str, reason: &str) {
+        tracing::info!(group = ?self.group_id, member = ?member_id, "removed a member: {reason}");
+    }
+
+    pub fn log_rebalance(&self, reason: &str) {
+        tracing::info!(group = ?self.group_id, "rebalancing: {reason}");
     }
 
     /// Queues a change that the group has applied to itself.
@@ -102,4 +151,9 @@ pub(crate) fn owned(value: &Option<StrBytes>) -> Option<String> {
 /// Refuses the empty id, and one that no record could hold.
 pub(crate) fn check_group_id(group_id: &str) -> Result<(), ResponseError> {
     if (1..=MAX_STRING_BYTES).contains(&group_id.len()) { Ok(()) } else { Err(ResponseError::InvalidGroupId) }
+}
+
+/// A member id in Kafka's form: a random UUID in URL-safe Base64.
+pub(crate) fn random_member_id() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(Uuid::new_v4())
 }

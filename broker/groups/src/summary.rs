@@ -1,6 +1,8 @@
-//! A read-only view of groups of either protocol.
+//! A read-only view of groups of any protocol.
 
 use crate::coordinator::Group;
+use crate::offsets::Slot;
+use crate::share::ASSIGNOR_NAME;
 use crate::{CommittedOffset, Coordinator};
 
 /// The protocol that a group speaks.
@@ -10,6 +12,8 @@ pub enum GroupKind {
     Classic,
     /// KIP-848.
     Consumer,
+    /// KIP-932.
+    Share,
 }
 
 /// A group's state, as ListGroups names it.
@@ -46,7 +50,7 @@ pub struct GroupSummary {
     pub generation: i32,
     /// In order of id.
     pub members: Vec<MemberSummary>,
-    /// In order of topic and partition, without those of open transactions.
+    /// In order of topic and partition, without those of open transactions. A share group has its start offsets here.
     pub offsets: Vec<OffsetSummary>,
 }
 
@@ -61,6 +65,8 @@ pub struct MemberSummary {
     pub client_id: String,
     /// Its address.
     pub client_host: String,
+    /// The topics that it subscribes to by name; none if it is not a consumer.
+    pub subscribed: Vec<String>,
     /// The topics and partitions that it holds; none if it is not a consumer.
     pub partitions: Vec<(String, i32)>,
 }
@@ -82,6 +88,7 @@ impl GroupKind {
         match self {
             Self::Classic => "classic",
             Self::Consumer => "consumer",
+            Self::Share => "share",
         }
     }
 }
@@ -105,6 +112,7 @@ impl Group {
         match self {
             Self::Classic(_) => GroupKind::Classic,
             Self::Consumer(_) => GroupKind::Consumer,
+            Self::Share(_) => GroupKind::Share,
         }
     }
 
@@ -112,6 +120,7 @@ impl Group {
         match self {
             Self::Classic(group) => group.state(),
             Self::Consumer(group) => group.state(),
+            Self::Share(group) => group.state(),
         }
     }
 
@@ -119,6 +128,7 @@ impl Group {
         match self {
             Self::Classic(group) => group.protocol_type(),
             Self::Consumer(_) => crate::embedded::CONSUMER_PROTOCOL_TYPE,
+            Self::Share(_) => "share",
         }
     }
 }
@@ -129,6 +139,23 @@ impl Coordinator {
         self.groups.keys().filter_map(|id| self.summary(id)).collect()
     }
 
+    /// The id of every group, in order.
+    pub fn group_ids(&self) -> Vec<String> {
+        self.groups.keys().cloned().collect()
+    }
+
+    /// Every offset that is committed in these partitions: its group, the partition's position here, and the offset.
+    pub fn committed_in(&self, partitions: &[(&str, i32)]) -> Vec<(String, usize, i64)> {
+        let mut found = Vec::new();
+        for (position, &(topic, partition)) in partitions.iter().enumerate() {
+            for group in self.offsets.groups_in(topic) {
+                let committed = self.offsets.get(group, topic, partition).and_then(Slot::committed);
+                found.extend(committed.map(|committed| (group.clone(), position, committed.offset)));
+            }
+        }
+        found
+    }
+
     /// One group.
     pub fn summary(&self, group_id: &str) -> Option<GroupSummary> {
         let group = self.groups.get(group_id)?;
@@ -137,10 +164,15 @@ impl Coordinator {
             Group::Consumer(group) => {
                 (group.epoch(), Some(group.assignor(&self.config).name()), group.member_summaries(&self.topics))
             }
+            Group::Share(group) => (group.epoch(), Some(ASSIGNOR_NAME), group.member_summaries(&self.topics)),
         };
-        let offsets = self.offsets.of(group_id).filter_map(|(topic, partition, slot)| {
+        let committed = self.offsets.of(group_id).filter_map(|(topic, partition, slot)| {
             Some(OffsetSummary { topic: topic.to_owned(), partition, committed: slot.committed()?.clone() })
         });
+        let offsets = match group {
+            Group::Share(group) => group.offset_summaries(&self.topics),
+            _ => committed.collect(),
+        };
         Some(GroupSummary {
             id: group_id.to_owned(),
             kind: group.kind(),
@@ -149,7 +181,7 @@ impl Coordinator {
             protocol: protocol.map(str::to_owned),
             generation,
             members,
-            offsets: offsets.collect(),
+            offsets,
         })
     }
 }

@@ -1,14 +1,15 @@
-//! AddOffsetsToTxn: enrols the partition that holds every group's offsets.
+//! AddOffsetsToTxn: adds the partition of `__consumer_offsets` that stands for the group.
 
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 use lowmark_cluster::{Named, OFFSETS_TOPIC, Operation};
+use lowmark_groups::TransactionPartitions;
 use lowmark_records::Producer;
 
 use super::{Api, Context, Declaration, Report, error_code};
-use crate::transaction::{Partitions, fencing_error};
+use crate::transaction::fencing_error;
 
 impl Api for AddOffsetsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=4;
@@ -22,12 +23,10 @@ impl Api for AddOffsetsToTxnRequest {
 
     async fn handle(self, cx: &mut Context<'_>) -> AddOffsetsToTxnResponse {
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
-        let enrol = async {
-            cx.check_coordinator()?;
-            let offsets = Partitions::from([(OFFSETS_TOPIC.into(), [0].into())]);
-            cx.door.transactions().await?.enrol(&self.transactional_id, producer, offsets).await
-        };
-        let result = enrol.await.map_err(|error| fencing_error(error, cx.version >= 2));
+        let offsets =
+            TransactionPartitions::from([(OFFSETS_TOPIC.into(), [cx.offsets_partition(&self.group_id)].into())]);
+        let added = cx.door.transactions.add_partitions(cx.route(&self.transactional_id), producer, offsets).await;
+        let result = added.map_err(|error| fencing_error(error, cx.version >= 2));
         AddOffsetsToTxnResponse::default().with_error_code(error_code(&result))
     }
 

@@ -1,4 +1,4 @@
-//! AddPartitionsToTxn. Clients send v0-3; v4 batches transactions, and can verify without enrolling.
+//! AddPartitionsToTxn. Clients send v0-3; v4 batches transactions, and can verify without adding.
 
 use std::ops::RangeInclusive;
 
@@ -9,10 +9,11 @@ use kafka_protocol::messages::add_partitions_to_txn_response::{
 };
 use kafka_protocol::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
 use lowmark_cluster::{Named, Operation};
+use lowmark_groups::TransactionPartitions;
 use lowmark_records::Producer;
 
 use super::{Api, Context, Declaration, Exchange, Key, Report, error_code};
-use crate::transaction::{Partitions, fencing_error};
+use crate::transaction::fencing_error;
 
 const BATCHED_FROM: i16 = 4;
 
@@ -46,9 +47,9 @@ fn answer(
         .with_topic_results(topics.collect())
 }
 
-async fn enrol(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult {
+async fn add(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> AddPartitionsToTxnResult {
     let find = |topic: &str, index| cx.cluster.partition(topic, index).map_err(|error| error.code());
-    let mut partitions = Partitions::new();
+    let mut partitions = TransactionPartitions::new();
     for topic in &asked.topics {
         if topic.partitions.iter().any(|&index| find(&topic.name, index).is_err()) {
             return answer(asked, |topic, index| find(topic, index).and(Err(ResponseError::OperationNotAttempted)));
@@ -57,19 +58,22 @@ async fn enrol(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> AddPa
             partitions.entry(topic.name.to_string()).or_default().extend(&topic.partitions);
         }
     }
-    let (id, producer) = (&asked.transactional_id, Producer { id: asked.producer_id.0, epoch: asked.producer_epoch });
-    let coordinator = async {
-        cx.check_coordinator()?;
-        cx.cluster.admit_client_change().map_err(|error| error.code())?;
-        cx.door.transactions().await
-    };
-    let result = match coordinator.await {
-        Ok(transactions) if asked.verify_only => {
-            return answer(asked, |topic, index| {
-                transactions.while_enrolled(id, producer, &*find(topic, index)?, || {})
+    let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
+    let route = cx.route(&asked.transactional_id);
+    let transactions = &cx.door.transactions;
+    let allowed = transactions.check_route(route).and(cx.cluster.admit_client_change().map_err(|error| error.code()));
+    let result = match allowed {
+        Ok(()) if asked.verify_only => {
+            let verified = transactions.inspect(|coordinator| {
+                Some(answer(asked, |topic, index| coordinator.verify(route.key, producer, topic, index)))
             });
+            match verified.await {
+                Ok(Some(verified)) => return verified,
+                Ok(None) => Err(ResponseError::InvalidProducerIdMapping),
+                Err(error) => Err(error),
+            }
         }
-        Ok(transactions) => transactions.enrol(id, producer, partitions).await,
+        Ok(()) => transactions.add_partitions(route, producer, partitions).await,
         Err(error) => Err(error),
     };
     answer(asked, |_, _| result.map_err(|error| fencing_error(error, cx.version >= 2)))
@@ -102,7 +106,7 @@ impl Api for AddPartitionsToTxnRequest {
     async fn handle(self, cx: &mut Context<'_>) -> AddPartitionsToTxnResponse {
         let mut results = Vec::new();
         for asked in transactions(self, cx.version) {
-            results.push(enrol(cx, &asked).await);
+            results.push(add(cx, &asked).await);
         }
         respond(results, cx.version)
     }

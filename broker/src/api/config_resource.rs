@@ -7,6 +7,7 @@ use lowmark_cluster::config::{
     self, ConfigError, Definition, Kind, MAX_VALUE_BYTES, Overrides, TopicConfig, list_items, shortened,
 };
 use lowmark_cluster::{AdminError, BrokerId, Cluster, check_topic_name};
+use lowmark_groups::OffsetReset;
 
 use super::refusal::Refusal;
 use super::{Context, Key};
@@ -101,6 +102,7 @@ impl Alteration {
                     .first()
                     .map_or(Ok(()), |logger| Err(Refusal(ResponseError::InvalidConfig, unknown(logger))))
             }
+            GROUP if cx.cluster.config().profile().groups.has_configs => self.alter_group(cx, validate_only).await,
             CLIENT_METRICS => Err(Refusal::invalid_request("Client metrics subscriptions are not supported.")),
             other => Err(Refusal::invalid_request(format!("Unknown resource type {other}"))),
         }
@@ -134,6 +136,28 @@ impl Alteration {
         cluster
             .alter_topic_configs(name, validate_only, move |own| Ok(self.apply(own, config::topic_definition)?))
             .await
+    }
+
+    async fn alter_group(self, cx: &Context<'_>, validate_only: bool) -> Result<(), Refusal> {
+        if self.name.is_empty() {
+            return Err(Refusal::invalid_request("Default group resources are not allowed."));
+        }
+        let broker = cx.cluster.config();
+        let altered = cx.door.groups.step(None, |groups, _| {
+            let mut configs = groups.group_configs(&self.name);
+            self.apply(&mut configs, config::group_definition).map_err(AdminError::from)?;
+            broker.check_group_configs(&configs).map_err(AdminError::from)?;
+            if configs.get("share.auto.offset.reset").is_some_and(|value| value.trim().parse::<OffsetReset>().is_err())
+            {
+                let cause = "share.auto.offset.reset must be earliest, latest or by_duration:PnDTnHnMn.nS.";
+                return Err(Refusal(ResponseError::InvalidConfig, cause.into()));
+            }
+            if validate_only {
+                return Ok(());
+            }
+            groups.set_group_configs(&self.name, configs).map_err(|refusal| Refusal(refusal.error, refusal.message))
+        });
+        altered.await?
     }
 
     /// `broker` is `None` for the whole cluster.

@@ -35,14 +35,18 @@ impl Api for ConsumerGroupDescribeRequest {
             return self.refuse(cx.version, error);
         }
         let describe = cx.coordinate(|groups, _| {
-            let described = self.group_ids.iter().map(|id| match groups.describe_consumer_group(id) {
-                Ok(group) if !may_see_topics(cx, &group) => refused(id, ResponseError::TopicAuthorizationFailed),
-                Ok(group) if self.include_authorized_operations => {
-                    group.with_authorized_operations(cx.authorized_operations(ResourceType::Group, id))
-                }
-                Ok(group) => group,
-                Err(refusal) => refused(id, refusal.error).with_error_message(Some(refusal.message.into())),
-            });
+            let described =
+                self.group_ids.iter().map(|id| match cx.check_group(id).map(|()| groups.describe_consumer_group(id)) {
+                    Err(error) => refused(id, error),
+                    Ok(Ok(group)) if !may_see_topics(cx, &group) => {
+                        refused(id, ResponseError::TopicAuthorizationFailed)
+                    }
+                    Ok(Ok(group)) if self.include_authorized_operations => {
+                        group.with_authorized_operations(cx.authorized_operations(ResourceType::Group, id))
+                    }
+                    Ok(Ok(group)) => group,
+                    Ok(Err(refusal)) => refused(id, refusal.error).with_error_message(Some(refusal.message.into())),
+                });
             collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
         });
         match describe.await.flatten() {

@@ -4,7 +4,6 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
 use kafka_protocol::protocol::{Encodable, HeaderVersion, StrBytes};
 use lowmark_cluster::{Access, ApiSpec, BrokerId, Client, Partition, PartitionError, Records, Topic};
@@ -15,6 +14,7 @@ use super::adapted::adapted_frame;
 use super::fetch_session::{FetchSessions, SessionRef};
 use crate::connection::{Charge, Closed, Reply, Session};
 use crate::door::Door;
+use crate::driver::Route;
 
 /// A longer client id is cut, since the journal and the coordinators keep it.
 const MAX_CLIENT_ID_BYTES: usize = 255;
@@ -139,12 +139,14 @@ impl<'a> Context<'a> {
         self.door.endpoint(broker, self.session.local)
     }
 
-    pub fn check_coordinator(&self) -> Result<(), ResponseError> {
-        if self.cluster.coordinator() == Some(self.session.broker) {
-            Ok(())
-        } else {
-            Err(ResponseError::NotCoordinator)
-        }
+    /// This request, as one for the coordinator of a group or transactional id.
+    pub fn route<'k>(&self, key: &'k str) -> Route<'k> {
+        Route { broker: self.session.broker, key }
+    }
+
+    /// Whether this broker coordinates a group or transactional id, and so lists it.
+    pub fn coordinates(&self, key: &str) -> bool {
+        self.cluster.coordinator_for(key) == Some(self.session.broker)
     }
 }
 

@@ -31,7 +31,9 @@ impl Api for DeleteGroupsRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DeleteGroupsResponse {
-        let outcome = cx.coordinate(|groups, _| respond(&self, |id| groups.delete_group(id))).await;
+        let outcome = cx
+            .coordinate(|groups, _| respond(&self, |id| cx.check_group(id).and_then(|()| groups.delete_group(id))))
+            .await;
         outcome.unwrap_or_else(|error| self.refuse(cx.version, error))
     }
 

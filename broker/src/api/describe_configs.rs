@@ -1,4 +1,4 @@
-//! DescribeConfigs, for topics, one broker, and the cluster's dynamic defaults. Types are reported from v3.
+//! DescribeConfigs, for topics, groups, one broker, and the cluster's dynamic defaults. Types are reported from v3.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -12,7 +12,7 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use lowmark_cluster::config::{BrokerConfig, Described, Synonym, source};
 use lowmark_cluster::{Named, Operation, check_topic_name};
 
-use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, TOPIC, own_broker_id};
+use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC, own_broker_id};
 use super::describe_log_dirs::log_dir;
 use super::refusal::Refusal;
 use super::{Api, Context, Declaration, answered_by_resource};
@@ -21,7 +21,7 @@ use super::{Api, Context, Declaration, answered_by_resource};
 /// repeats one resource could ask for gigabytes.
 const MAX_EXTRA_RESOURCES: usize = 100;
 
-fn describe<'a>(
+async fn describe<'a>(
     cx: &Context<'_>,
     broker: &'a BrokerConfig,
     asked: &DescribeConfigsResource,
@@ -40,6 +40,8 @@ fn describe<'a>(
             configs.iter_mut().for_each(|config| show_what_flags_decided(cx, config));
             Ok(configs)
         }
+        GROUP if name.is_empty() => Err(Refusal::invalid_request("Group name must not be empty")),
+        GROUP => Ok(broker.describe_group(&cx.door.groups.inspect(|groups| groups.group_configs(name)).await?)),
         // There are no log4j loggers and no metrics subscriptions.
         BROKER_LOGGER => own_broker_id(cx, name).map(|_| Vec::new()),
         _ if name.is_empty() => Err(Refusal::invalid_request("Client metrics subscription name must not be empty")),
@@ -120,7 +122,10 @@ impl Api for DescribeConfigsRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeConfigsResponse {
-        let known = [TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS];
+        let mut known = vec![TOPIC, BROKER, BROKER_LOGGER, CLIENT_METRICS];
+        if cx.cluster.config().profile().groups.has_configs {
+            known.push(GROUP);
+        }
         if self.resources.iter().any(|asked| !known.contains(&asked.resource_type)) {
             return self.refuse(cx.version, ResponseError::InvalidRequest);
         }
@@ -135,7 +140,7 @@ impl Api for DescribeConfigsRequest {
                     format!("One request may describe each topic once, and {MAX_EXTRA_RESOURCES} resources more.");
                 Err(Refusal::invalid_request(cause))
             } else {
-                describe(cx, &broker, asked)
+                describe(cx, &broker, asked).await
             };
             results.push(result(asked, outcome, self.include_synonyms));
             tokio::task::coop::consume_budget().await;

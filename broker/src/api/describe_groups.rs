@@ -12,6 +12,10 @@ use lowmark_groups::Refusal;
 use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
+fn refused(group_id: &GroupId, error: ResponseError) -> DescribedGroup {
+    DescribedGroup::default().with_group_id(group_id.clone()).with_error_code(error.code())
+}
+
 fn dead(group_id: &GroupId, refusal: Refusal, version: i16) -> DescribedGroup {
     let group = DescribedGroup::default().with_group_id(group_id.clone()).with_group_state("Dead".into());
     if version < 6 {
@@ -31,6 +35,9 @@ impl Api for DescribeGroupsRequest {
     async fn handle(self, cx: &mut Context<'_>) -> DescribeGroupsResponse {
         let describe = cx.coordinate(|groups, _| {
             let described = self.groups.iter().map(|id| {
+                if let Err(error) = cx.check_group(id) {
+                    return refused(id, error);
+                }
                 let mut group =
                     groups.describe_classic_group(id).unwrap_or_else(|refusal| dead(id, refusal, cx.version));
                 if self.include_authorized_operations && group.error_code == 0 {
@@ -47,8 +54,7 @@ impl Api for DescribeGroupsRequest {
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> DescribeGroupsResponse {
-        let refused = |id| DescribedGroup::default().with_group_id(id).with_error_code(error.code());
-        DescribeGroupsResponse::default().with_groups(self.groups.into_iter().map(refused).collect())
+        DescribeGroupsResponse::default().with_groups(self.groups.iter().map(|id| refused(id, error)).collect())
     }
 
     answered_by_resource! {

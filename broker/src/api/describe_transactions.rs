@@ -1,5 +1,6 @@
 //! DescribeTransactions.
 
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use indexmap::IndexSet;
@@ -7,16 +8,16 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse, TopicName};
 use lowmark_cluster::{Named, Operation, ResourceType};
+use lowmark_groups::Transaction;
 
 use super::{Api, Context, Declaration, Key, answered_by_resource};
-use crate::transaction::Transaction;
 
 fn describe(transaction: Transaction) -> TransactionState {
     let topics = transaction.partitions.into_iter().map(|(topic, indexes)| {
         TopicData::default().with_topic(TopicName(topic.into())).with_partitions(indexes.into_iter().collect())
     });
     TransactionState::default()
-        .with_transaction_state(transaction.phase.name().into())
+        .with_transaction_state(transaction.state.name().into())
         .with_transaction_timeout_ms(transaction.timeout_ms)
         .with_transaction_start_time_ms(transaction.started_ms.unwrap_or(-1))
         .with_producer_id(transaction.producer.id.into())
@@ -48,11 +49,17 @@ impl Api for DescribeTransactionsRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeTransactionsResponse {
-        let transactions = cx.check_coordinator().and(cx.door.existing_transactions().await);
+        let found = cx.door.transactions.inspect(|coordinator| {
+            let ids: IndexSet<_> = self.transactional_ids.iter().collect();
+            let known = ids.into_iter().filter_map(|id| Some((id.to_string(), coordinator.get(id)?.clone())));
+            known.collect::<HashMap<_, _>>()
+        });
+        let found = found.await;
         respond(self, |id| {
+            cx.door.transactions.check_route(cx.route(id))?;
             let missing =
                 if id.is_empty() { ResponseError::InvalidRequest } else { ResponseError::TransactionalIdNotFound };
-            let mut transaction = transactions.clone()?.and_then(|transactions| transactions.get(id)).ok_or(missing)?;
+            let mut transaction = found.as_ref().map_err(|error| *error)?.get(id).cloned().ok_or(missing)?;
             transaction.partitions.retain(|topic, _| cx.allows(Operation::Describe, ResourceType::Topic, topic));
             Ok(transaction)
         })

@@ -1,4 +1,4 @@
-//! EndTxn. v5 belongs to the second transaction protocol (KIP-890), which we do not offer.
+//! EndTxn. v5 belongs to transactions v2 (KIP-890): it bumps the producer's epoch, and the reply tells the new one.
 
 use std::ops::RangeInclusive;
 
@@ -7,11 +7,11 @@ use kafka_protocol::messages::{EndTxnRequest, EndTxnResponse};
 use lowmark_cluster::{Named, Operation};
 use lowmark_records::{Outcome, Producer};
 
-use super::{Api, Context, Declaration, Report, error_code};
+use super::{Api, Context, Declaration, Report};
 use crate::transaction::fencing_error;
 
 impl Api for EndTxnRequest {
-    const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
     const NAMES: &'static [Named] = &[Named::TransactionalId];
 
     fn declare(&self, call: &mut Declaration<'_>) {
@@ -23,12 +23,11 @@ impl Api for EndTxnRequest {
     async fn handle(self, cx: &mut Context<'_>) -> EndTxnResponse {
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
         let outcome = if self.committed { Outcome::Commit } else { Outcome::Abort };
-        let end = async {
-            cx.check_coordinator()?;
-            cx.door.transactions().await?.end(&self.transactional_id, producer, outcome).await
-        };
-        let result = end.await.map_err(|error| fencing_error(error, cx.version >= 2));
-        EndTxnResponse::default().with_error_code(error_code(&result))
+        let route = cx.route(&self.transactional_id);
+        match cx.door.transactions.end(route, producer, outcome, cx.transaction_version(5)).await {
+            Ok(next) => EndTxnResponse::default().with_producer_id(next.id.into()).with_producer_epoch(next.epoch),
+            Err(error) => self.refuse(cx.version, fencing_error(error, cx.version >= 2)),
+        }
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> EndTxnResponse {

@@ -1,4 +1,4 @@
-//! FindCoordinator. One broker coordinates every group and transaction. v4 asks about several keys at once.
+//! FindCoordinator. v4 asks about several keys at once.
 
 use std::ops::RangeInclusive;
 
@@ -17,18 +17,28 @@ const SHARE: i8 = 2;
 fn respond(
     request: FindCoordinatorRequest,
     version: i16,
-    found: Result<(i32, (StrBytes, i32)), ResponseError>,
+    find: impl Fn(&str) -> Result<(i32, (StrBytes, i32)), ResponseError>,
 ) -> FindCoordinatorResponse {
-    let (error, message) = (error_code(&found), found.as_ref().err().map(|error| error.to_string().into()));
-    let (broker, (host, port)) = found.unwrap_or((-1, (StrBytes::default(), -1)));
+    let answer = |key: StrBytes| {
+        let found = find(&key);
+        let answer = Coordinator::default()
+            .with_key(key)
+            .with_error_code(error_code(&found))
+            .with_error_message(found.as_ref().err().map(|error| error.to_string().into()));
+        let (broker, (host, port)) = found.unwrap_or((-1, (StrBytes::default(), -1)));
+        answer.with_node_id(broker.into()).with_host(host).with_port(port)
+    };
     let response = FindCoordinatorResponse::default();
-    if version < 4 {
-        let response = response.with_error_code(error).with_error_message(message);
-        return response.with_node_id(broker.into()).with_host(host).with_port(port);
+    if version >= 4 {
+        return response.with_coordinators(request.coordinator_keys.into_iter().map(answer).collect());
     }
-    let answer = Coordinator::default().with_error_code(error).with_error_message(message);
-    let answer = answer.with_node_id(broker.into()).with_host(host).with_port(port);
-    response.with_coordinators(request.coordinator_keys.into_iter().map(|key| answer.clone().with_key(key)).collect())
+    let only = answer(request.key);
+    response
+        .with_error_code(only.error_code)
+        .with_error_message(only.error_message)
+        .with_node_id(only.node_id)
+        .with_host(only.host)
+        .with_port(only.port)
 }
 
 /// What the keys of a request are.
@@ -55,16 +65,18 @@ impl Api for FindCoordinatorRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> FindCoordinatorResponse {
-        let coordinator = match self.key_type {
-            GROUP | TRANSACTION => cx.cluster.coordinator().ok_or(ResponseError::CoordinatorNotAvailable),
-            SHARE if cx.version >= 6 => Err(ResponseError::CoordinatorNotAvailable),
-            _ => Err(ResponseError::InvalidRequest),
-        };
-        respond(self, cx.version, coordinator.map(|broker| (broker, cx.endpoint(broker))))
+        // Only brokers look for a share coordinator, and here they need none.
+        if !matches!(self.key_type, GROUP | TRANSACTION) {
+            return self.refuse(cx.version, ResponseError::InvalidRequest);
+        }
+        respond(self, cx.version, |key| {
+            let broker = cx.cluster.coordinator_for(key).ok_or(ResponseError::CoordinatorNotAvailable)?;
+            Ok((broker, cx.endpoint(broker)))
+        })
     }
 
     fn refuse(self, version: i16, error: ResponseError) -> FindCoordinatorResponse {
-        respond(self, version, Err(error))
+        respond(self, version, |_| Err(error))
     }
 
     fn report(response: &FindCoordinatorResponse, report: &mut Report<'_>) {

@@ -4,6 +4,7 @@ use kafka_protocol::ResponseError;
 use lowmark_groups::{Caller, Coordinator, Reply, Waiter};
 
 use super::Context;
+use crate::driver::Route;
 use crate::group::serves_consumer_protocol;
 
 /// The largest reply about groups or offsets. A small request can ask for one large thing many times over.
@@ -23,17 +24,27 @@ pub(super) fn collect_reply<T>(
 }
 
 impl Context<'_> {
-    /// Runs one step of the group coordinator, which gets the time, if this broker is the coordinator.
+    /// Runs one step of the group coordinator, which gets the time, if this broker coordinates the request's group. A
+    /// request about several groups calls [`Self::check_group`] for each.
     pub(super) async fn coordinate<T>(
         &self,
         step: impl FnOnce(&mut Coordinator, i64) -> T,
     ) -> Result<T, ResponseError> {
-        self.door.groups.step(Some(self.session.broker), step).await
+        self.door.groups.step(self.group_route(), step).await
     }
 
     /// As [`Self::coordinate`], for a request whose reply may depend on other members.
     pub(super) async fn park(&self, step: impl FnOnce(&mut Coordinator, Waiter, i64)) -> Result<Reply, ResponseError> {
-        self.door.groups.park(self.session.broker, step).await
+        self.door.groups.park(self.group_route(), step).await
+    }
+
+    fn group_route(&self) -> Option<Route<'_>> {
+        self.call.group(None).map(|group_id| self.route(group_id))
+    }
+
+    /// Checks that this broker coordinates the group, and is ready to.
+    pub(super) fn check_group(&self, group_id: &str) -> Result<(), ResponseError> {
+        self.door.groups.check_route(self.route(group_id))
     }
 
     pub(super) fn as_caller<T>(&self, action: impl FnOnce(&Caller) -> T) -> T {

@@ -1,4 +1,4 @@
-//! ListGroups. A broker lists the groups that it coordinates: all or none. v4 filters by state, v5 by type.
+//! ListGroups. A broker lists the groups that it coordinates. v4 filters by state, v5 by type.
 
 use std::ops::RangeInclusive;
 
@@ -14,11 +14,9 @@ impl Api for ListGroupsRequest {
     fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> ListGroupsResponse {
-        if cx.check_coordinator().is_err() {
-            return ListGroupsResponse::default();
-        }
         match cx.door.groups.inspect(|groups| groups.list_groups(&self)).await {
             Ok(mut groups) => {
+                groups.retain(|group| cx.coordinates(&group.group_id));
                 if !cx.allows(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME) {
                     groups.retain(|group| cx.allows(Operation::Describe, ResourceType::Group, &group.group_id));
                 }

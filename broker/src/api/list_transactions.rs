@@ -1,4 +1,4 @@
-//! ListTransactions. Clients ask every broker, and only the coordinator has any. v1 filters by age, v2 by pattern.
+//! ListTransactions. Clients ask every broker, and each lists those that it coordinates. v1 filters by age, v2 by pattern.
 
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
@@ -7,10 +7,10 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_transactions_response::TransactionState;
 use kafka_protocol::messages::{ListTransactionsRequest, ListTransactionsResponse, TransactionalId};
 use lowmark_cluster::{Operation, ResourceType};
+use lowmark_groups::{Transaction, TransactionState as State};
 use regex::{Regex, RegexBuilder};
 
 use super::{Api, Context, Declaration, Report};
-use crate::transaction::Phase;
 
 /// States that Kafka knows and that no listed transaction is ever in.
 const PASSING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
@@ -27,27 +27,24 @@ async fn list(request: &ListTransactionsRequest, cx: &Context<'_>) -> Result<Vec
     let pattern = request.transactional_id_pattern.as_deref().filter(|pattern| !pattern.is_empty());
     let pattern =
         pattern.map(|pattern| whole_match(pattern).ok_or(ResponseError::InvalidRegularExpression)).transpose()?;
-    let transactions = cx.door.existing_transactions().await?.filter(|_| cx.check_coordinator().is_ok());
-    let mut all = transactions.map(|transactions| transactions.all()).unwrap_or_default();
-    all.sort_by(|a, b| a.0.cmp(&b.0));
-
     let states: HashSet<&str> = request.state_filters.iter().map(|state| state.as_str()).collect();
     let producers: HashSet<i64> = request.producer_id_filters.iter().map(|id| id.0).collect();
     let now_ms = cx.cluster.clock().now_ms();
-    all.retain(|(id, transaction)| {
-        (states.is_empty() || states.contains(transaction.phase.name()))
+    let is_listed = |&(id, transaction): &(&str, &Transaction)| {
+        (states.is_empty() || states.contains(transaction.state.name()))
             && (producers.is_empty() || producers.contains(&transaction.producer.id))
             && (request.duration_filter < 0 || now_ms - transaction.started_ms.unwrap_or(-1) > request.duration_filter)
             && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
+            && cx.coordinates(id)
             && cx.allows(Operation::Describe, ResourceType::TransactionalId, id)
-    });
-    let listed = all.into_iter().map(|(id, transaction)| {
+    };
+    let entry = |(id, transaction): (&str, &Transaction)| {
         TransactionState::default()
-            .with_transactional_id(TransactionalId(id.into()))
+            .with_transactional_id(TransactionalId(id.to_owned().into()))
             .with_producer_id(transaction.producer.id.into())
-            .with_transaction_state(transaction.phase.name().into())
-    });
-    Ok(listed.collect())
+            .with_transaction_state(transaction.state.name().into())
+    };
+    cx.door.transactions.inspect(|coordinator| coordinator.all().filter(is_listed).map(entry).collect()).await
 }
 
 impl Api for ListTransactionsRequest {
@@ -58,7 +55,7 @@ impl Api for ListTransactionsRequest {
     async fn handle(mut self, cx: &mut Context<'_>) -> ListTransactionsResponse {
         match list(&self, cx).await {
             Ok(listed) => {
-                let known = Phase::ALL.map(Phase::name);
+                let known = State::ALL.map(State::name);
                 self.state_filters
                     .retain(|state| !known.iter().chain(&PASSING_STATES).any(|known| *known == state.as_str()));
                 ListTransactionsResponse::default()

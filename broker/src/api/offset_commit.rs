@@ -54,12 +54,12 @@ impl Api for OffsetCommitRequest {
                 topic: &topic.name,
                 partition: asked.partition_index,
                 offset: asked.committed_offset,
-                leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch >= 0),
+                leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch != -1),
                 metadata: asked.committed_metadata.as_deref().unwrap_or_default(),
             })
         });
         let offsets: Vec<_> = offsets.collect();
-        match cx.coordinate(|groups, now_ms| groups.commit_offsets(&committer, &offsets, now_ms)).await {
+        match cx.door.groups.commit(cx.route(&self.group_id), &committer, &offsets).await {
             Ok(outcomes) => respond(self, outcomes.into_iter()),
             Err(error) => self.refuse(cx.version, error),
         }

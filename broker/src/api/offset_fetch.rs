@@ -143,7 +143,8 @@ impl Api for OffsetFetchRequest {
     async fn handle(self, cx: &mut Context<'_>) -> OffsetFetchResponse {
         let queries = queries(&self, cx.version);
         let fetch = cx.coordinate(|groups, _| {
-            let mut outcomes = collect_reply(queries.iter().map(|query| groups.fetch_offsets(query)), size_in_reply)?;
+            let fetch = |query: &OffsetQuery| cx.check_group(query.group_id).and_then(|()| groups.fetch_offsets(query));
+            let mut outcomes = collect_reply(queries.iter().map(fetch), size_in_reply)?;
             // A query for all of a group's offsets names no topic that could have been refused.
             for topics in outcomes.iter_mut().flatten() {
                 topics.retain(|(topic, _)| cx.allows(Operation::Describe, ResourceType::Topic, topic));

@@ -1,6 +1,6 @@
 //! Produce. The batches are appended before `handle` returns; only the reply may wait.
 //!
-//! v7 brings zstd, v8 per-record errors, v10 the new leader's address, v13 topic ids in place of names.
+//! v7 brings zstd, v8 per-record errors, v10 the new leader's address, v12 transactions v2, v13 topic ids in place of names.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -14,7 +14,9 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
 use lowmark_cluster::{Acks, Leader, Named, Operation, Partition, PartitionError, Receipt, Resource};
+use lowmark_groups::TransactionVersion;
 use lowmark_records::{BatchError, BatchHeader, Codec, KafkaOffset};
+use lowmark_storage::AppendError;
 use tokio::time::{Instant, timeout_at};
 
 use super::context::partition_of;
@@ -22,6 +24,7 @@ use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, Exchange, Handled, answered_by_partition};
 use crate::connection::{Closed, Reply};
 use crate::door::Door;
+use crate::transaction::TransactionalWrite;
 
 const TOPIC_IDS_FROM: i16 = 13;
 
@@ -93,23 +96,45 @@ async fn append(
             other => Refusal::Log(other),
         })
     };
-    let verified =
-        |_: &_| batch.header().is_transactional() && cx.cluster.config().transaction_partition_verification_enable;
-    let Some((id, producer)) = request.transactional_id.as_ref().zip(batch.header().producer()).filter(verified) else {
+    let header = batch.header();
+    let (Some(transactional_id), Some(producer), true) =
+        (&request.transactional_id, header.producer(), header.is_transactional())
+    else {
         return write();
     };
-    let enrolled = async { cx.door.transactions().await?.while_enrolled(id, producer, &partition, write) };
-    match Box::pin(enrolled).await {
-        Ok(written) => written,
-        Err(ResponseError::ProducerFenced) => Err(Refusal::Request(ResponseError::InvalidProducerEpoch)),
-        Err(ResponseError::TransactionAbortable) if cx.version < 11 => {
-            Err(Refusal::Request(ResponseError::InvalidTxnState))
+    let version = cx.transaction_version(12);
+    if version == TransactionVersion::V1 && !cx.cluster.config().transaction_partition_verification_enable {
+        return write();
+    }
+    let write_in_order = || {
+        // Under transactions v2 every transaction begins at sequence 0, so an unknown producer has lost a batch.
+        if version == TransactionVersion::V2
+            && header.base_sequence != 0
+            && !partition.has_open_transaction(producer)
+            && partition.producers().iter().all(|known| known.producer.id != producer.id)
+        {
+            let gap = AppendError::OutOfOrderSequence { expected: 0, got: header.base_sequence };
+            return Err(Refusal::Append(PartitionError::Append(gap), partition.bounds().start));
         }
-        // Older producers know no coordinator errors here, but retry this one.
-        Err(ResponseError::ConcurrentTransactions | ResponseError::CoordinatorNotAvailable) => {
-            Err(Refusal::Request(ResponseError::NotEnoughReplicas))
-        }
-        Err(error) => Err(Refusal::Request(error)),
+        write()
+    };
+    let topic = partition.topic();
+    let place = TransactionalWrite { transactional_id, producer, topic, partition: partition.index(), version };
+    let written = Box::pin(cx.door.transactions.while_open(place, write_in_order)).await;
+    written.map_err(|error| Refusal::Request(transaction_error(error, cx.version, version)))?
+}
+
+/// The transaction coordinator's refusals, in the terms that producers expect of this API.
+fn transaction_error(error: ResponseError, api_version: i16, version: TransactionVersion) -> ResponseError {
+    match error {
+        ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
+        ResponseError::TransactionAbortable if api_version < 11 => ResponseError::InvalidTxnState,
+        ResponseError::ConcurrentTransactions if version == TransactionVersion::V2 => error,
+        // Producers know no coordinator errors here, but retry this one.
+        ResponseError::ConcurrentTransactions
+        | ResponseError::CoordinatorNotAvailable
+        | ResponseError::NotCoordinator => ResponseError::NotEnoughReplicas,
+        other => other,
     }
 }
 

@@ -1,6 +1,7 @@
 //! TxnOffsetCommit. The offsets are stored now, and count once the transaction's marker commits them.
 //!
-//! v2 brings leader epochs, v3 the member, v4 TRANSACTION_ABORTABLE. v5 would stand in for AddOffsetsToTxn.
+//! v2 brings leader epochs, v3 the member, v4 TRANSACTION_ABORTABLE. v5 stands in for AddOffsetsToTxn, and v6
+//! names a wrong group or member epoch as such.
 
 use std::ops::RangeInclusive;
 
@@ -9,11 +10,12 @@ use kafka_protocol::messages::txn_offset_commit_response::{
     TxnOffsetCommitResponsePartition, TxnOffsetCommitResponseTopic,
 };
 use kafka_protocol::messages::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
-use lowmark_cluster::{Named, Operation};
-use lowmark_groups::{CommitKind, Committer, NewOffset, PartitionOutcomes};
+use lowmark_cluster::{Named, OFFSETS_TOPIC, Operation};
+use lowmark_groups::{CommitKind, Committer, NewOffset, PartitionOutcomes, TransactionVersion};
 use lowmark_records::Producer;
 
 use super::{Api, Context, Declaration, answered_by_partition, error_code};
+use crate::transaction::TransactionalWrite;
 
 async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<PartitionOutcomes, ResponseError> {
     let committer = Committer {
@@ -28,26 +30,38 @@ async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<Pa
             topic: &topic.name,
             partition: asked.partition_index,
             offset: asked.committed_offset,
-            leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch >= 0),
+            leader_epoch: Some(asked.committed_leader_epoch).filter(|epoch| *epoch != -1),
             metadata: asked.committed_metadata.as_deref().unwrap_or_default(),
         })
     });
     let offsets: Vec<_> = offsets.collect();
-    cx.check_coordinator()?;
-    let producer = Producer { id: request.producer_id.0, epoch: request.producer_epoch };
-    let transactions = cx.door.transactions().await?;
-    let commit = cx.door.groups.commit_in_transaction(cx.session.broker, &committer, &offsets, producer, |log| {
-        transactions.while_enrolled(&request.transactional_id, producer, log, || ())
-    });
-    commit.await
+    let route = cx.route(&request.group_id);
+    let write = TransactionalWrite {
+        transactional_id: &request.transactional_id,
+        producer: Producer { id: request.producer_id.0, epoch: request.producer_epoch },
+        topic: OFFSETS_TOPIC,
+        partition: cx.offsets_partition(&request.group_id),
+        version: cx.transaction_version(5),
+    };
+    let transactions = &cx.door.transactions;
+    // Adding the partition waits for the disk and for markers, so it comes before the groups' lock.
+    if write.version == TransactionVersion::V2 {
+        cx.door.groups.check_route(route)?;
+        transactions.while_open(write, || ()).await?;
+    }
+    let verify = transactions.while_open(TransactionalWrite { version: TransactionVersion::V1, ..write }, || ());
+    cx.door.groups.commit_in_transaction(route, &committer, &offsets, write.producer, verify).await
 }
 
-/// The transaction coordinator's refusals, in the terms that producers expect of this API.
+/// The coordinators' refusals, in the terms that producers expect of this API.
 fn for_producer(error: ResponseError, version: i16) -> ResponseError {
     match error {
         ResponseError::ProducerFenced => ResponseError::InvalidProducerEpoch,
         ResponseError::TransactionAbortable if version < 4 => ResponseError::InvalidTxnState,
         ResponseError::ConcurrentTransactions => ResponseError::CoordinatorNotAvailable,
+        ResponseError::StaleMemberEpoch | ResponseError::GroupIdNotFound if version < 6 => {
+            ResponseError::IllegalGeneration
+        }
         other => other,
     }
 }
@@ -68,7 +82,7 @@ fn respond(
 }
 
 impl Api for TxnOffsetCommitRequest {
-    const VERSIONS: RangeInclusive<i16> = 0..=4;
+    const VERSIONS: RangeInclusive<i16> = 0..=5;
     const NAMES: &'static [Named] = &[Named::Partition, Named::Group, Named::TransactionalId];
 
     fn declare(&self, call: &mut Declaration<'_>) {
@@ -82,7 +96,10 @@ impl Api for TxnOffsetCommitRequest {
 
     async fn handle(self, cx: &mut Context<'_>) -> TxnOffsetCommitResponse {
         match commit(cx, &self).await {
-            Ok(outcomes) => respond(self, outcomes.into_iter()),
+            Ok(outcomes) => respond(
+                self,
+                outcomes.into_iter().map(|outcome| outcome.map_err(|error| for_producer(error, cx.version))),
+            ),
             Err(error) => self.refuse(cx.version, for_producer(error, cx.version)),
         }
     }

@@ -35,6 +35,7 @@ use stream::Stream;
 
 use crate::api::{self, Answer};
 use crate::door::Door;
+use crate::share::SessionOwner;
 
 /// Produce replies that may wait for the disk on one connection before it stops reading.
 const MAX_WAITING_REPLIES: usize = 1024;
@@ -72,6 +73,8 @@ pub(crate) struct Session {
     pub client: Arc<Client>,
     /// What its listener demands.
     pub security: Security,
+    /// Set once the connection has opened a share session.
+    pub share_owner: Option<SessionOwner>,
     login: Login,
     cluster: Cluster,
 }
@@ -131,7 +134,8 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, 
             broker: Some(broker),
             ..Client::anonymous("")
         });
-        let mut session = Session { broker, local, peer, client, security, login, cluster: door.cluster.clone() };
+        let mut session =
+            Session { broker, local, peer, client, security, share_owner: None, login, cluster: door.cluster.clone() };
         let stream = Stream::accept(socket, &session.security).await?;
         if let Some(certificate) = stream.peer_certificate()
             && session.security.mechanisms().is_empty()

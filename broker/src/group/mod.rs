@@ -1,67 +1,44 @@
-//! The group coordinator at work: `lowmark_groups`' state machine, joined to its log, the clock and the cluster.
-//!
-//! Steps run one at a time, and their records are appended before the next begins. No reply leaves before everything
-//! written so far is durable. The state is loaded on first use. When the coordinator moves, or an append fails, it is
-//! dropped and loaded again, as on another Kafka broker; parked requests then get NOT_COORDINATOR.
+//! The group coordinator at work: `lowmark_groups`' state machine under the [driver](crate::driver).
 
-mod loaded;
+mod machine;
 mod settings;
 
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
-use lowmark_cluster::{Alarm, Bell, BrokerId, Cluster, InternalLog, OFFSETS_TOPIC, Partition, PartitionError, Receipt};
+use lowmark_cluster::{Cluster, PartitionError, Receipt};
 use lowmark_groups::{
-    CommitKind, Committer, Coordinator, GroupSummary, NewOffset, PartitionOutcomes, Reply, TopicInfo, Topics, Waiter,
+    CommitKind, Committer, Coordinator, GroupSummary, NewOffset, PartitionOutcomes, Record, Reply, Waiter,
 };
-use lowmark_records::{Marker, Producer};
-use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, watch};
+use lowmark_records::{Marker, Outcome, Producer};
+use tokio::sync::watch;
 
-use self::loaded::{Loaded, Term};
+use self::machine::GroupMachine;
 pub(crate) use self::settings::serves_consumer_protocol;
+use crate::driver::{Driver, Route};
 
-/// A handle on the cluster's consumer groups. Cheap to clone.
+/// A handle on the cluster's groups. Cheap to clone.
 #[derive(Clone)]
-pub struct Groups(Arc<Inner>);
-
-struct Inner {
-    cluster: Cluster,
-    alarm: Alarm,
-    steps: watch::Sender<()>,
-    state: Mutex<State>,
-}
-
-struct State {
-    term: Term,
-    loaded: Option<Loaded>,
-}
-
-/// The outcome of a step, which may not be told before the writes that it rests on are durable.
-struct Unsettled<T> {
-    value: T,
-    last_write: Option<Receipt>,
-}
-
-impl<T> Unsettled<T> {
-    async fn settled(self) -> Result<T, ResponseError> {
-        if let Some(receipt) = self.last_write {
-            receipt.settled().await.map_err(log_error)?;
-        }
-        Ok(self.value)
-    }
+pub struct Groups {
+    driver: Arc<Driver<GroupMachine>>,
+    share_changes: watch::Sender<()>,
 }
 
 impl Groups {
     /// Reads nothing yet. Call it once for a cluster.
     pub(crate) fn start(cluster: &Cluster) -> Self {
-        let (alarm, bell) = cluster.clock().alarm();
-        let (topics, membership) = (cluster.watch_topics(), cluster.watch_membership());
-        let state = Mutex::new(State { term: Term::begin(cluster), loaded: None });
-        let groups = Self(Arc::new(Inner { cluster: cluster.clone(), alarm, steps: watch::Sender::new(()), state }));
-        cluster.spawn(groups.clone().run_timeouts(bell));
-        cluster.spawn(groups.clone().follow(topics));
-        cluster.spawn(groups.clone().follow(membership));
-        groups
+        let share_changes = watch::Sender::new(());
+        Self { driver: Driver::start(cluster, share_changes.clone()), share_changes }
+    }
+
+    /// The id of every group, in order.
+    pub async fn ids(&self) -> Result<Vec<String>, ResponseError> {
+        self.inspect(Coordinator::group_ids).await
+    }
+
+    /// Every offset that is committed in these partitions: its group, the partition's position here, and the offset.
+    pub async fn committed_in(&self, partitions: &[(&str, i32)]) -> Result<Vec<(String, usize, i64)>, ResponseError> {
+        self.inspect(|coordinator| coordinator.committed_in(partitions)).await
     }
 
     /// Every group, in order of id.
@@ -76,7 +53,7 @@ impl Groups {
 
     /// Wakes whenever a group may have changed.
     pub fn watch(&self) -> watch::Receiver<()> {
-        self.0.steps.subscribe()
+        self.driver.watch()
     }
 
     /// Commits an offset for a group, whatever its members are doing.
@@ -114,10 +91,7 @@ impl Groups {
 
     /// Deletes every offset, and every group that has no members. Members stay.
     pub async fn clear_offsets(&self) -> Result<(), ResponseError> {
-        if !self.has_log() {
-            return Ok(());
-        }
-        self.step(None, |coordinator, _| coordinator.clear_offsets()).await
+        self.step_if_any(|coordinator, _| coordinator.clear_offsets()).await
     }
 
     /// Removes one member, as if its session had run out.
@@ -130,172 +104,96 @@ impl Groups {
         self.step(None, |coordinator, now_ms| coordinator.rebalance_group(group_id, now_ms)).await?
     }
 
-    /// Appends a transaction's marker to `__consumer_offsets`, and so commits or drops its offsets. The outer
-    /// error says that the log was not tried; the inner one is the log's.
-    pub(crate) async fn complete_transaction(
-        &self,
-        producer: Producer,
-        marker: Marker,
-    ) -> Result<Result<Receipt, PartitionError>, ResponseError> {
-        let receipt = self.lock().await?.append_marker(producer, marker);
-        self.0.steps.send_replace(());
-        Ok(receipt)
+    /// Wakes whenever a share group may have records to deliver that it did not have before.
+    pub(crate) fn watch_share_state(&self) -> watch::Receiver<()> {
+        self.share_changes.subscribe()
     }
 
-    /// Runs one step for a request that reached `broker`, or for the broker itself.
+    pub(crate) fn check_route(&self, route: Route<'_>) -> Result<(), ResponseError> {
+        self.driver.check_route(route)
+    }
+
+    /// Reads the state without creating `__consumer_offsets`.
+    pub(crate) async fn inspect<T: Default>(&self, read: impl FnOnce(&Coordinator) -> T) -> Result<T, ResponseError> {
+        self.driver.inspect(|machine| read(&machine.coordinator)).await
+    }
+
+    /// Runs one step, for a client's request or, without a route, for the broker itself.
     pub(crate) async fn step<T>(
         &self,
-        broker: Option<BrokerId>,
+        route: Option<Route<'_>>,
         action: impl FnOnce(&mut Coordinator, i64) -> T,
     ) -> Result<T, ResponseError> {
-        self.with_loaded(broker, |loaded, now_ms| action(&mut loaded.coordinator, now_ms)).await
+        self.driver.step(route, |loaded, now_ms| action(&mut loaded.machine.coordinator, now_ms)).await
+    }
+
+    /// Runs one step for the broker itself, unless no group has ever been stored.
+    pub(crate) async fn step_if_any(&self, action: impl FnOnce(&mut Coordinator, i64)) -> Result<(), ResponseError> {
+        if self.driver.has_log() { self.step(None, action).await } else { Ok(()) }
     }
 
     /// Runs a step whose reply goes to a waiter, and waits for that.
     pub(crate) async fn park(
         &self,
-        broker: BrokerId,
+        route: Option<Route<'_>>,
         action: impl FnOnce(&mut Coordinator, Waiter, i64),
     ) -> Result<Reply, ResponseError> {
-        let parked = self.with_loaded(Some(broker), |loaded, now_ms| {
-            let (waiter, parked) = loaded.new_waiter();
-            action(&mut loaded.coordinator, waiter, now_ms);
+        let parked = self.driver.step(route, |loaded, now_ms| {
+            let (waiter, parked) = loaded.machine.new_waiter();
+            action(&mut loaded.machine.coordinator, waiter, now_ms);
             parked
         });
-        parked.await?.await.map_err(|_| ResponseError::NotCoordinator)?.settled().await
+        parked.await?.await.or(Err(ResponseError::NotCoordinator))?.confirmed().await
     }
 
-    /// Stores offsets that count once `producer` commits. `verify` says whether its transaction may write them; it
-    /// runs while no marker can be written, so no offset lands behind its own transaction's end.
+    /// Commits offsets outside a transaction.
+    pub(crate) async fn commit(
+        &self,
+        route: Route<'_>,
+        committer: &Committer<'_>,
+        offsets: &[NewOffset<'_>],
+    ) -> Result<PartitionOutcomes, ResponseError> {
+        let step = self.driver.step(Some(route), |loaded, now_ms| {
+            loaded.check_replicas().map(|()| loaded.machine.coordinator.commit_offsets(committer, offsets, now_ms))
+        });
+        step.await?
+    }
+
+    /// Stores offsets that count once `producer` commits. `verify` says whether its transaction may write them. It
+    /// runs while no marker can be written here, so no offset lands behind its own transaction's end.
     pub(crate) async fn commit_in_transaction(
         &self,
-        broker: BrokerId,
+        route: Route<'_>,
         committer: &Committer<'_>,
         offsets: &[NewOffset<'_>],
         producer: Producer,
-        verify: impl FnOnce(&Arc<Partition>) -> Result<(), ResponseError>,
+        verify: impl Future<Output = Result<(), ResponseError>>,
     ) -> Result<PartitionOutcomes, ResponseError> {
-        self.with_loaded(Some(broker), |loaded, now_ms| {
-            verify(loaded.partition())?;
-            let (outcomes, records) = loaded.coordinator.plan_commit(committer, offsets, now_ms);
-            loaded.append_in_transaction(&records, producer).map_err(log_error)?;
-            Ok(outcomes)
-        })
-        .await?
-    }
-
-    /// Reads the state without creating `__consumer_offsets`.
-    pub(crate) async fn inspect<T: Default>(&self, read: impl FnOnce(&Coordinator) -> T) -> Result<T, ResponseError> {
-        if !self.has_log() {
-            return Ok(T::default());
+        let mut locked = self.driver.lock(Some(route)).await?;
+        verify.await?;
+        locked.check_replicas()?;
+        let (outcomes, records) = locked.machine.coordinator.plan_commit(committer, offsets, self.driver.now_ms());
+        if !records.is_empty() {
+            locked.append_in_transaction(records.iter().map(Record::encode), producer)?;
         }
-        let outcome = self.lock().await.map(|loaded| loaded.unsettled(read(&loaded.coordinator)))?;
-        outcome.settled().await
+        for record in &records {
+            locked.machine.coordinator.apply(record, Some(producer.id));
+        }
+        self.driver.finish(locked, outcomes)?.confirmed().await
     }
 
-    async fn with_loaded<T>(
+    /// Appends a transaction's marker to `__consumer_offsets`, and so commits or drops its offsets. The outer
+    /// error says that the log was not tried; the inner one is the log's.
+    pub(crate) async fn end_transaction(
         &self,
-        broker: Option<BrokerId>,
-        action: impl FnOnce(&mut Loaded, i64) -> T,
-    ) -> Result<T, ResponseError> {
-        let is_elsewhere = || broker.is_some() && broker != self.0.cluster.coordinator();
-        if !self.has_log() && !is_elsewhere() {
-            InternalLog::open(&self.0.cluster, OFFSETS_TOPIC).await.map_err(unavailable)?;
+        producer: Producer,
+        marker: Marker,
+    ) -> Result<Result<Receipt, PartitionError>, ResponseError> {
+        let mut locked = self.driver.lock_existing().await?;
+        let receipt = locked.append_marker(producer, marker);
+        if receipt.is_ok() {
+            locked.machine.coordinator.end_transaction(producer.id, marker.outcome == Outcome::Commit);
         }
-        if is_elsewhere() {
-            return Err(ResponseError::NotCoordinator);
-        }
-        let mut loaded = self.lock().await?;
-        if is_elsewhere() {
-            return Err(ResponseError::NotCoordinator);
-        }
-        let value = action(&mut loaded, self.0.cluster.clock().now_ms());
-        self.flush(&mut loaded)?;
-        self.0.steps.send_replace(());
-        let outcome = loaded.unsettled(value);
-        drop(loaded);
-        outcome.settled().await
-    }
-
-    /// The state, loaded and up to date with the topics and the clock.
-    async fn lock(&self) -> Result<MappedMutexGuard<'_, Loaded>, ResponseError> {
-        let cluster = &self.0.cluster;
-        let mut state = self.0.state.lock().await;
-        self.drop_if_stale(&mut state).await;
-        let loaded = match state.loaded.take() {
-            Some(loaded) => loaded,
-            None => Loaded::replay(cluster, &state.term).await?,
-        };
-        let mut loaded = MutexGuard::map(state, |state| state.loaded.insert(loaded));
-        loaded.catch_up(cluster);
-        self.flush(&mut loaded)?;
-        Ok(loaded)
-    }
-
-    async fn drop_if_stale(&self, state: &mut State) {
-        let cluster = &self.0.cluster;
-        if state.term.broker == cluster.coordinator() && state.loaded.as_ref().is_none_or(Loaded::is_usable) {
-            return;
-        }
-        state.term = Term::begin(cluster);
-        if let Some(loaded) = state.loaded.take() {
-            // The next replay reads these writes, and must not tell of them while they could still be lost.
-            let _ = loaded.unsettled(()).settled().await;
-        }
-    }
-
-    fn flush(&self, loaded: &mut Loaded) -> Result<(), ResponseError> {
-        loaded.flush().map_err(log_error)?;
-        if let Some(due_ms) = loaded.coordinator.next_deadline_ms() {
-            self.0.alarm.set(due_ms);
-        }
-        Ok(())
-    }
-
-    fn has_log(&self) -> bool {
-        InternalLog::existing(&self.0.cluster, OFFSETS_TOPIC).is_some()
-    }
-
-    /// Does what a request would do first, without waiting for one.
-    async fn catch_up(&self) {
-        // Without a log there is nothing to do. Any other failure has been logged, and the next request tries again.
-        let _ = self.lock().await;
-        self.0.steps.send_replace(());
-    }
-
-    async fn run_timeouts(self, mut bell: Bell) {
-        loop {
-            bell.rung().await;
-            self.catch_up().await;
-        }
-    }
-
-    async fn follow<T>(self, mut changes: watch::Receiver<T>) {
-        while changes.changed().await.is_ok() {
-            self.catch_up().await;
-        }
-    }
-}
-
-fn topics_of(cluster: &Cluster) -> Topics {
-    let topics = cluster
-        .topics()
-        .into_iter()
-        .map(|topic| (topic.name.to_string(), TopicInfo { id: topic.id, partitions: topic.partitions.len() as i32 }));
-    topics.collect()
-}
-
-fn unavailable(cause: impl std::error::Error) -> ResponseError {
-    tracing::warn!("the group coordinator cannot load {OFFSETS_TOPIC}: {cause}");
-    ResponseError::CoordinatorNotAvailable
-}
-
-/// What a client is told when the coordinator's own log fails it.
-fn log_error(error: PartitionError) -> ResponseError {
-    match error.code() {
-        ResponseError::UnknownTopicOrPartition => ResponseError::CoordinatorNotAvailable,
-        ResponseError::NotLeaderOrFollower | ResponseError::KafkaStorageError => ResponseError::NotCoordinator,
-        ResponseError::RecordListTooLarge => ResponseError::UnknownServerError,
-        other => other,
+        Ok(self.driver.finish(locked, receipt)?.value)
     }
 }

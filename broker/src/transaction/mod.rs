@@ -1,403 +1,180 @@
-//! The transaction coordinator.
+//! The transaction coordinator at work: `lowmark_groups`' state machine under the [driver](crate::driver).
 //!
-//! A transaction ends in three durable steps: the decision, a marker in each partition, the completion. A start that
-//! finds a decision without its completion writes the missing markers. Unlike Kafka, EndTxn answers only after all
-//! three, so the next transaction never has to retry and a reader sees the outcome at once.
+//! At the fast pace, EndTxn answers only once the markers are written, so the next transaction never has to retry and
+//! a reader sees the outcome at once. At Kafka's pace it answers once the decision is durable.
 
-mod record;
-mod state;
+mod control;
+mod machine;
+mod markers;
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use lowmark_cluster::TRANSACTIONS_TOPIC;
-use lowmark_cluster::{AdminError, Alarm, Bell, Cluster, InternalLog, Partition, PartitionError, Receipt, Replayed};
-use lowmark_records::{Marker, Outcome, Producer};
-use lowmark_storage::ProducerInfo;
-use parking_lot::RwLock;
-use tokio::sync::{Mutex, oneshot};
+use lowmark_cluster::Cluster;
+use lowmark_groups::{Progress, TransactionCoordinator, TransactionPartitions, TransactionVersion};
+use lowmark_records::{Outcome, Producer};
+use tokio::sync::{mpsc, oneshot};
 
-use state::Renewal;
-pub(crate) use state::{Partitions, Phase, Transaction};
+pub use self::control::OpenTransaction;
+use self::machine::TransactionMachine;
+use self::markers::MarkerWriter;
+use crate::driver::{Driver, Route};
+use crate::group::Groups;
 
-use crate::door::{Door, KafkaDoor};
+/// How long a write under transactions v2 waits for the markers of the transaction before it.
+const MAX_MARKER_WAIT: Duration = Duration::from_secs(1);
 
-/// How long a marker that could not be written, as on a full disk, waits for its next try.
-const RETRY_MARKERS: Duration = Duration::from_secs(1);
+/// A handle on the cluster's transactions. Cheap to clone.
+#[derive(Clone)]
+pub(crate) struct Transactions(Arc<Driver<TransactionMachine>>);
 
-/// Loads the coordinator on first use, and again once its log has been deleted.
-#[derive(Default)]
-pub(crate) struct TransactionCoordinator(Mutex<Option<Arc<Transactions>>>);
-
-pub(crate) struct Transactions {
-    door: Weak<Door>,
-    cluster: Cluster,
-    log: InternalLog,
-    by_id: RwLock<HashMap<String, Transaction>>,
-    alarm: Alarm,
-}
-
-fn unavailable(error: impl Into<AdminError>) -> ResponseError {
-    tracing::warn!("the transaction coordinator cannot use its log: {}", error.into());
-    ResponseError::CoordinatorNotAvailable
-}
-
-/// The one way in which a record changes the state, live and in replay.
-fn apply(by_id: &mut HashMap<String, Transaction>, id: String, transaction: Option<Transaction>) {
-    match transaction {
-        Some(transaction) => by_id.insert(id, transaction),
-        None => by_id.remove(&id),
-    };
-}
-
-/// A transaction that has begun, and has not been decided.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct OpenTransaction {
-    pub transactional_id: String,
+/// A producer's write to one partition, within its transaction.
+#[derive(Clone, Copy)]
+pub(crate) struct TransactionalWrite<'a> {
+    pub transactional_id: &'a str,
     pub producer: Producer,
-    /// When it began, by the broker's clock.
-    pub started_ms: i64,
-    pub timeout_ms: i32,
-    pub partitions: Vec<(String, i32)>,
-}
-
-impl KafkaDoor {
-    /// Every open transaction, in order of transactional id.
-    pub async fn open_transactions(&self) -> Result<Vec<OpenTransaction>, ResponseError> {
-        let Some(transactions) = self.0.existing_transactions().await? else { return Ok(Vec::new()) };
-        let mut all = transactions.all();
-        all.retain(|(_, transaction)| transaction.phase == Phase::Ongoing);
-        all.sort_by(|a, b| a.0.cmp(&b.0));
-        let open = all.into_iter().map(|(transactional_id, transaction)| OpenTransaction {
-            transactional_id,
-            producer: transaction.producer,
-            started_ms: transaction.started_ms.unwrap_or(transaction.updated_ms),
-            timeout_ms: transaction.timeout_ms,
-            partitions: transaction
-                .partitions
-                .iter()
-                .flat_map(|(topic, indexes)| indexes.iter().map(|&index| (topic.clone(), index)))
-                .collect(),
-        });
-        Ok(open.collect())
-    }
-
-    /// Aborts an open transaction as its timeout would, and waits for the markers. It fails with
-    /// TRANSACTIONAL_ID_NOT_FOUND, or with INVALID_TXN_STATE if none is open.
-    pub async fn expire_transaction(&self, id: &str) -> Result<(), ResponseError> {
-        let transactions = self.0.existing_transactions().await?.ok_or(ResponseError::TransactionalIdNotFound)?;
-        let done = {
-            let mut by_id = transactions.by_id.write();
-            let transaction = by_id.get(id).ok_or(ResponseError::TransactionalIdNotFound)?;
-            if transaction.phase != Phase::Ongoing {
-                return Err(ResponseError::InvalidTxnState);
-            }
-            let fenced = transaction.fence(self.cluster().clock().now_ms());
-            transactions.decide(&mut by_id, id, fenced)?
-        };
-        done.await.map_err(|_| ResponseError::CoordinatorNotAvailable)
-    }
-
-    /// Aborts every open transaction, and waits for the markers. No producer is fenced.
-    pub async fn abort_open_transactions(&self) -> Result<(), ResponseError> {
-        for open in self.open_transactions().await? {
-            let ended = self.0.transactions().await?.end(&open.transactional_id, open.producer, Outcome::Abort).await;
-            // Any other refusal means that the transaction has ended meanwhile.
-            if ended == Err(ResponseError::CoordinatorNotAvailable) {
-                return ended;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Door {
-    pub async fn transactions(self: &Arc<Self>) -> Result<Arc<Transactions>, ResponseError> {
-        let mut loaded = self.transactions.0.lock().await;
-        match loaded.as_ref().filter(|transactions| transactions.log.is_current()) {
-            Some(transactions) => Ok(transactions.clone()),
-            None => Ok(loaded.insert(Transactions::load(self).await.map_err(unavailable)?).clone()),
-        }
-    }
-
-    /// The coordinator if any transaction was ever begun. Asking about transactions does not create their topic.
-    pub async fn existing_transactions(self: &Arc<Self>) -> Result<Option<Arc<Transactions>>, ResponseError> {
-        if self.cluster.topic(TRANSACTIONS_TOPIC).is_some() { self.transactions().await.map(Some) } else { Ok(None) }
-    }
+    pub topic: &'a str,
+    pub partition: i32,
+    pub version: TransactionVersion,
 }
 
 impl Transactions {
-    async fn load(door: &Arc<Door>) -> Result<Arc<Self>, AdminError> {
-        let cluster = door.cluster.clone();
-        let log = InternalLog::open(&cluster, TRANSACTIONS_TOPIC).await?;
-        let mut by_id = HashMap::new();
-        log.replay(|replayed| {
-            let Replayed::Record { record, .. } = replayed else { return };
-            match (record.key.and_then(record::decode_key), record.value.map(record::decode_value)) {
-                (None, _) | (_, Some(None)) => {
-                    tracing::warn!("skipped the unreadable record at offset {} of {TRANSACTIONS_TOPIC}", record.offset);
-                }
-                (Some(id), value) => apply(&mut by_id, id, value.flatten()),
-            }
-        })
-        .await?;
-        let (alarm, bell) = cluster.clock().alarm();
-        let transactions = Arc::new(Self { door: Arc::downgrade(door), cluster, log, by_id: by_id.into(), alarm });
-        for (id, transaction) in transactions.all() {
-            if matches!(transaction.phase, Phase::Prepare(_)) {
-                drop(transactions.finish(id, transaction, None));
-            }
-        }
-        transactions.alarm.set(0);
-        transactions.cluster.spawn(transactions.clone().expire(bell));
-        Ok(transactions)
+    /// Reads nothing yet. Call it once for a cluster.
+    pub fn start(cluster: &Cluster, groups: &Groups) -> Self {
+        let (outbox, jobs) = mpsc::unbounded_channel();
+        let transactions = Self(Driver::start(cluster, outbox));
+        cluster.spawn(MarkerWriter { transactions: transactions.clone(), groups: groups.clone() }.run(jobs));
+        transactions
     }
 
-    pub fn all(&self) -> Vec<(String, Transaction)> {
-        self.by_id.read().iter().map(|(id, transaction)| (id.clone(), transaction.clone())).collect()
+    /// Loads the log, if there is one. Open transactions must time out even if no producer returns.
+    pub async fn load(&self) {
+        self.0.catch_up().await;
     }
 
-    pub fn get(&self, id: &str) -> Option<Transaction> {
-        self.by_id.read().get(id).cloned()
+    pub fn check_route(&self, route: Route<'_>) -> Result<(), ResponseError> {
+        self.0.check_route(route)
     }
 
-    fn id_expiry_ms(&self) -> i64 {
-        self.cluster.config().int("transactional.id.expiration.ms")
-    }
-
-    fn store(
+    /// Reads the state without creating `__transaction_state`.
+    pub async fn inspect<T: Default>(
         &self,
-        by_id: &mut HashMap<String, Transaction>,
-        id: &str,
-        transaction: Option<Transaction>,
-    ) -> Result<Receipt, ResponseError> {
-        let record = (record::encode_key(id), transaction.as_ref().map(record::encode_value));
-        let receipt = self.log.append([record], None).map_err(unavailable)?;
-        if let Some(due_ms) = transaction.as_ref().and_then(|transaction| transaction.deadline_ms(self.id_expiry_ms()))
-        {
-            self.alarm.set(due_ms);
-        }
-        apply(by_id, id.into(), transaction);
-        Ok(receipt)
+        read: impl FnOnce(&TransactionCoordinator) -> T,
+    ) -> Result<T, ResponseError> {
+        self.0.inspect(|machine| read(&machine.coordinator)).await
     }
 
-    /// Gives `id` its next epoch, first aborting what an earlier instance left open.
-    pub async fn init(
-        self: &Arc<Self>,
-        id: &str,
+    /// Gives the route's transactional id its next epoch, first aborting what is open.
+    pub async fn init_producer(
+        &self,
+        route: Route<'_>,
         timeout_ms: i32,
         claimed: Option<Producer>,
     ) -> Result<Producer, ResponseError> {
-        if id.is_empty() || id.len() > record::MAX_ID_BYTES {
-            return Err(ResponseError::InvalidRequest);
-        }
-        if !(1..=self.cluster.config().int("transaction.max.timeout.ms")).contains(&timeout_ms.into()) {
-            return Err(ResponseError::InvalidTransactionTimeout);
-        }
-        let mut new_id = None;
-        loop {
-            let step = self.try_init(id, timeout_ms, claimed, new_id)?;
-            match step {
-                InitStep::Stored(producer, receipt) => {
-                    return receipt.settled().await.map(|()| producer).map_err(unavailable);
-                }
-                InitStep::Aborting(done) => done.await.map_err(|_| ResponseError::CoordinatorNotAvailable)?,
-                InitStep::NeedsId => new_id = Some(self.cluster.new_producer_id().await.map_err(unavailable)?),
-            }
-        }
+        self.run_to_the_end(route, |coordinator, unused_id, now_ms| {
+            coordinator.init_producer(route.key, timeout_ms, claimed, unused_id, now_ms)
+        })
+        .await
     }
 
-    fn try_init(
-        self: &Arc<Self>,
-        id: &str,
-        timeout_ms: i32,
-        claimed: Option<Producer>,
-        new_id: Option<i64>,
-    ) -> Result<InitStep, ResponseError> {
-        let (mut by_id, now_ms) = (self.by_id.write(), self.cluster.clock().now_ms());
-        let producer =
-            match (by_id.get(id).map_or(Ok(Renewal::NeedsNewId), |current| current.renewal(claimed))?, new_id) {
-                (Renewal::Become(producer), _) => producer,
-                (Renewal::Repeat, _) => by_id[id].producer,
-                (Renewal::NeedsNewId, Some(id)) => Producer { id, epoch: 0 },
-                (Renewal::NeedsNewId, None) => return Ok(InitStep::NeedsId),
-                (Renewal::AbortFirst, _) => {
-                    let fenced = by_id[id].fence(now_ms);
-                    return self.decide(&mut by_id, id, fenced).map(InitStep::Aborting);
-                }
-            };
-        let receipt = self.store(&mut by_id, id, Some(Transaction::new(producer, claimed, timeout_ms, now_ms)))?;
-        Ok(InitStep::Stored(producer, receipt))
-    }
-
-    pub async fn enrol(&self, id: &str, producer: Producer, partitions: Partitions) -> Result<(), ResponseError> {
-        let receipt = {
-            let mut by_id = self.by_id.write();
-            let next = known(&by_id, id)?.enrol(producer, partitions, self.cluster.clock().now_ms())?;
-            self.store(&mut by_id, id, Some(next))?
-        };
-        receipt.settled().await.map_err(unavailable)
-    }
-
-    /// Runs `write` if `partition` is part of the producer's open transaction. No marker can be decided meanwhile, so
-    /// the write cannot land after its transaction's end and hang the partition.
-    pub fn while_enrolled<T>(
+    /// Commits or aborts, and returns what the producer is from now on.
+    pub async fn end(
         &self,
-        id: &str,
+        route: Route<'_>,
         producer: Producer,
-        partition: &Partition,
-        write: impl FnOnce() -> T,
-    ) -> Result<T, ResponseError> {
-        let by_id = self.by_id.read();
-        known(&by_id, id)?.check_enrolled(producer, partition.topic(), partition.index())?;
-        Ok(write())
-    }
-
-    pub async fn end(self: &Arc<Self>, id: &str, producer: Producer, outcome: Outcome) -> Result<(), ResponseError> {
-        let done = {
-            let mut by_id = self.by_id.write();
-            let Some(decided) = known(&by_id, id)?.end(producer, outcome, self.cluster.clock().now_ms())? else {
-                return Ok(());
-            };
-            self.decide(&mut by_id, id, decided)?
-        };
-        done.await.map_err(|_| ResponseError::CoordinatorNotAvailable)
-    }
-
-    fn decide(
-        self: &Arc<Self>,
-        by_id: &mut HashMap<String, Transaction>,
-        id: &str,
-        decided: Transaction,
-    ) -> Result<oneshot::Receiver<()>, ResponseError> {
-        let receipt = self.store(by_id, id, Some(decided.clone()))?;
-        Ok(self.finish(id.into(), decided, Some(receipt)))
-    }
-
-    /// Carries out a decision on a task of its own, since the client may leave. `decision` is `None` after a restart.
-    /// The channel closes without a value if the first try fails.
-    fn finish(self: &Arc<Self>, id: String, decided: Transaction, decision: Option<Receipt>) -> oneshot::Receiver<()> {
-        let (done, receiver) = oneshot::channel();
-        let this = self.clone();
-        self.cluster.spawn(async move {
-            let Phase::Prepare(outcome) = decided.phase else { return };
-            if let Some(decision) = &decision
-                && decision.settled().await.map_err(unavailable).is_err()
-            {
-                return;
-            }
-            let (mut done, mut again) = (Some(done), decision.is_none());
-            while this.write_markers(&id, &decided, outcome, again).await.is_err() {
-                (done, again) = (None, true);
-                if this.log.partition().admit(Default::default()).is_err() {
-                    return;
-                }
-                tokio::time::sleep(RETRY_MARKERS).await;
-            }
-            done.map(|done| done.send(()));
-        });
-        receiver
-    }
-
-    /// When it is done `again`, only partitions where the transaction is still open get a marker.
-    async fn write_markers(
-        &self,
-        id: &str,
-        decided: &Transaction,
         outcome: Outcome,
-        again: bool,
-    ) -> Result<(), ResponseError> {
-        let mut receipts = Vec::new();
-        for (topic, indexes) in &decided.partitions {
-            // A deleted topic needs no marker.
-            for partition in indexes.iter().filter_map(|&index| self.cluster.partition(topic, index).ok()) {
-                let is_open = |info: &ProducerInfo| {
-                    info.producer.id == decided.producer.id && info.open_transaction_from.is_some()
-                };
-                if !again || partition.producers().iter().any(is_open) {
-                    let marker = Marker { outcome, coordinator_epoch: self.log.partition().leader().epoch };
-                    receipts.push(self.write_marker(&partition, decided.producer, marker).await?);
+        version: TransactionVersion,
+    ) -> Result<Producer, ResponseError> {
+        self.run_to_the_end(route, |coordinator, unused_id, now_ms| {
+            coordinator.end(route.key, producer, (outcome, version), unused_id, now_ms)
+        })
+        .await
+    }
+
+    /// Repeats `request`, with whatever it asks for, until it yields a producer.
+    async fn run_to_the_end(
+        &self,
+        route: Route<'_>,
+        request: impl Fn(&mut TransactionCoordinator, Option<i64>, i64) -> Result<Progress, ResponseError>,
+    ) -> Result<Producer, ResponseError> {
+        let cluster = self.0.cluster();
+        let waits_for_markers = !cluster.config().kafka_pace();
+        let mut unused_id = None;
+        loop {
+            let step = self.0.step(Some(route), |loaded, now_ms| {
+                loaded.check_replicas()?;
+                let progress = request(&mut loaded.machine.coordinator, unused_id, now_ms)?;
+                Ok::<_, ResponseError>((progress, loaded.machine.completion(route.key)))
+            });
+            let (progress, completion) = step.await??;
+            if waits_for_markers {
+                completed(completion).await?;
+            }
+            match progress {
+                Progress::Done(producer) => return Ok(producer),
+                Progress::Aborting if waits_for_markers => {}
+                Progress::Aborting => return Err(ResponseError::ConcurrentTransactions),
+                Progress::NeedsProducerId => {
+                    let id = cluster.new_producer_id().await;
+                    let id = id.inspect_err(|error| tracing::warn!("cannot reserve producer ids: {error}"));
+                    unused_id = Some(id.or(Err(ResponseError::CoordinatorNotAvailable))?);
                 }
             }
         }
-        for receipt in receipts {
-            match async { receipt?.settled().await }.await {
-                // Gone, or already under a newer epoch: as in Kafka, there is nothing more to write.
-                Ok(()) | Err(PartitionError::Unknown | PartitionError::Append(_)) => {}
-                Err(error) => return Err(unavailable(error)),
-            }
-        }
-        // A crash may lose this record; the next start then finds every marker written.
-        let complete = decided.complete(outcome, self.cluster.clock().now_ms());
-        self.store(&mut self.by_id.write(), id, Some(complete)).map(drop)
     }
 
-    /// The group coordinator writes the markers of its own log, since it must apply them too.
-    async fn write_marker(
+    pub async fn add_partitions(
         &self,
-        partition: &Arc<Partition>,
+        route: Route<'_>,
         producer: Producer,
-        marker: Marker,
-    ) -> Result<Result<Receipt, PartitionError>, ResponseError> {
-        if **partition.topic() != *lowmark_cluster::OFFSETS_TOPIC {
-            return Ok(partition.append_marker(producer, marker));
-        }
-        let groups = self.door.upgrade().ok_or(ResponseError::CoordinatorNotAvailable)?.groups.clone();
-        groups.complete_transaction(producer, marker).await
+        partitions: TransactionPartitions,
+    ) -> Result<(), ResponseError> {
+        let step = self.0.step(Some(route), |loaded, now_ms| {
+            loaded.check_replicas()?;
+            loaded.machine.coordinator.add_partitions(route.key, producer, partitions, now_ms)
+        });
+        step.await?
     }
 
-    /// Aborts transactions that have run too long, and forgets ids that have been idle too long.
-    async fn expire(self: Arc<Self>, mut bell: Bell) {
-        let mut topic_changes = self.cluster.watch_topics();
-        while self.log.is_current() {
-            tokio::select! {
-                () = bell.rung() => {}
-                _ = topic_changes.changed() => continue,
+    /// Runs `append` if the partition is part of the producer's open transaction; under transactions v2 it is first
+    /// added. The transaction cannot be decided meanwhile, so the records cannot land after its marker and hang the
+    /// partition.
+    pub async fn while_open<T>(
+        &self,
+        write: TransactionalWrite<'_>,
+        append: impl FnOnce() -> T,
+    ) -> Result<T, ResponseError> {
+        let TransactionalWrite { transactional_id: id, producer, topic, partition, version } = write;
+        let mut locked = self.0.lock(None).await?;
+        if version == TransactionVersion::V2 {
+            if let Some(completion) = locked.machine.completion(id) {
+                drop(locked);
+                // If they take longer, the check below gives CONCURRENT_TRANSACTIONS.
+                let _ = tokio::time::timeout(MAX_MARKER_WAIT, completion).await;
+                locked = self.0.lock(None).await?;
             }
-            for aborted in self.expire_due() {
-                let _ = aborted.await;
-            }
-        }
-    }
-
-    fn expire_due(self: &Arc<Self>) -> Vec<oneshot::Receiver<()>> {
-        let (mut by_id, now_ms, id_expiry_ms) =
-            (self.by_id.write(), self.cluster.clock().now_ms(), self.id_expiry_ms());
-        let deadlines = by_id.iter().filter_map(|(id, transaction)| Some((id, transaction.deadline_ms(id_expiry_ms)?)));
-        let (due, later): (Vec<_>, Vec<_>) = deadlines.partition(|&(_, due_ms)| due_ms <= now_ms);
-        later.into_iter().for_each(|(_, due_ms)| self.alarm.set(due_ms));
-        let due: Vec<String> = due.into_iter().map(|(id, _)| id.clone()).collect();
-        let mut aborting = Vec::new();
-        for id in due {
-            let stored = if by_id[&id].phase == Phase::Ongoing {
-                tracing::info!("aborting transaction {id:?}: it ran past its timeout");
-                let fenced = by_id[&id].fence(now_ms);
-                self.decide(&mut by_id, &id, fenced).map(|done| aborting.push(done))
-            } else {
-                self.store(&mut by_id, &id, None).map(drop)
-            };
-            if stored.is_err() {
-                self.alarm.set(now_ms + RETRY_MARKERS.as_millis() as i64);
+            if locked.machine.coordinator.verify(id, producer, topic, partition)
+                == Err(ResponseError::TransactionAbortable)
+            {
+                locked.check_replicas()?;
+                let added = TransactionPartitions::from([(topic.to_owned(), [partition].into())]);
+                locked.machine.coordinator.add_partitions(id, producer, added, self.0.now_ms())?;
+                // If the records outlived a crash and this did not, no marker would ever end them.
+                self.0.finish(locked, ())?.confirmed().await?;
+                locked = self.0.lock(None).await?;
             }
         }
-        aborting
+        locked.machine.coordinator.verify(id, producer, topic, partition)?;
+        Ok(append())
     }
 }
 
-enum InitStep {
-    Stored(Producer, Receipt),
-    Aborting(oneshot::Receiver<()>),
-    NeedsId,
-}
-
-fn known<'a>(by_id: &'a HashMap<String, Transaction>, id: &str) -> Result<&'a Transaction, ResponseError> {
-    by_id.get(id).ok_or(if id.is_empty() {
-        ResponseError::InvalidRequest
-    } else {
-        ResponseError::InvalidProducerIdMapping
-    })
+async fn completed(completion: Option<oneshot::Receiver<()>>) -> Result<(), ResponseError> {
+    match completion {
+        Some(completion) => completion.await.or(Err(ResponseError::CoordinatorNotAvailable)),
+        None => Ok(()),
+    }
 }
 
 /// Clients from before KIP-588 know a fenced producer only as INVALID_PRODUCER_EPOCH.

@@ -102,6 +102,8 @@ impl BrokerConfig {
         ];
         if settings.emulation.kafka_pace {
             local_defaults.push(("group.initial.rebalance.delay.ms", "3000".to_owned()));
+        } else {
+            local_defaults.push(("group.consumer.assignment.interval.ms", "0".to_owned()));
         }
         let config = Self::parse(Layers { settings, dynamic, local_defaults })?;
         // Defaults that conflict would fail every topic's creation; say so now.

@@ -103,7 +103,7 @@ impl BrokerConfig {
         }
     }
 
-    fn synonyms(&self, name: &str, per_broker: &[&Overrides]) -> Vec<Synonym> {
+    pub(super) fn synonyms(&self, name: &str, per_broker: &[&Overrides]) -> Vec<Synonym> {
         let group = table::broker_synonym_group(name);
         let value_in = |source, name: &str| match source {
             source::DYNAMIC_BROKER => per_broker.iter().find_map(|layer| layer.get(name)).map(String::as_str),

@@ -22,6 +22,7 @@ pub struct Profile {
     pub has_incremental_fetches: bool,
     /// Whether each group and transactional id has a coordinator of its own, chosen by its key.
     pub many_coordinators: bool,
+    pub groups: GroupRules,
     /// Whether a topic's `compression.type` changes the codec of the batches that it is sent.
     pub recompresses: bool,
     /// Whether a follower serves consumers even without a `replica.selector.class`.
@@ -36,6 +37,19 @@ pub struct Profile {
     /// Which of them DescribeConfigs shows even when nobody set them.
     lists: Releases,
     config_changes: &'static [(&'static str, Change)],
+}
+
+/// Where the versions' group coordinators differ.
+#[derive(Debug)]
+pub struct GroupRules {
+    /// The epoch of a new KIP-848 or share group, before its first member raises it.
+    pub initial_epoch: i32,
+    /// A member may commit under an earlier epoch for the partitions that it has held since (KIP-1251).
+    pub accepts_earlier_epochs: bool,
+    /// A static KIP-848 member that has not left may join again under the same member id.
+    pub static_members_rejoin: bool,
+    /// A group can have configs of its own.
+    pub has_configs: bool,
 }
 
 /// A feature flag of KIP-584.
@@ -79,6 +93,12 @@ impl Profile {
         has_listener_security: false,
         has_incremental_fetches: false,
         many_coordinators: false,
+        groups: GroupRules {
+            initial_epoch: 0,
+            accepts_earlier_epochs: true,
+            static_members_rejoin: true,
+            has_configs: true,
+        },
         recompresses: false,
         drops_repeats: false,
         followers_serve_consumers: false,
@@ -95,6 +115,12 @@ impl Profile {
         has_listener_security: true,
         has_incremental_fetches: true,
         many_coordinators: true,
+        groups: GroupRules {
+            initial_epoch: 0,
+            accepts_earlier_epochs: false,
+            static_members_rejoin: false,
+            has_configs: false,
+        },
         recompresses: true,
         drops_repeats: true,
         followers_serve_consumers: true,
@@ -105,6 +131,7 @@ impl Profile {
         config_changes: &[
             ("group.consumer.migration.policy", Change::Default("disabled")),
             ("group.coordinator.rebalance.protocols", Change::Default("classic")),
+            ("group.share.partition.max.record.locks", Change::Default("200")),
             ("max.connections", Change::Default("2147483647")),
         ],
     };
@@ -115,12 +142,20 @@ impl Profile {
         has_listener_security: true,
         has_incremental_fetches: true,
         many_coordinators: true,
+        groups: GroupRules {
+            initial_epoch: 1,
+            accepts_earlier_epochs: true,
+            static_members_rejoin: false,
+            has_configs: true,
+        },
         recompresses: true,
         drops_repeats: true,
         followers_serve_consumers: true,
         features: &[
             feature(Feature::Metadata, 7..=33),
             feature(Feature::Group, 0..=1),
+            feature(Feature::Share, 0..=1),
+            feature(Feature::Transaction, 0..=2),
             feature(Feature::EligibleLeaderReplicas, 0..=1),
         ],
         api_column: 2,
@@ -133,7 +168,6 @@ impl Profile {
             ("group.coordinator.append.linger.ms", Change::Default("-1")),
             ("group.coordinator.threads", Change::Default("4")),
             ("group.share.max.size", Change::Kind(Kind::Int)),
-            ("group.share.partition.max.record.locks", Change::Default("2000")),
             ("listeners", Change::Kind(Kind::List)),
             ("log.dir", Change::Kind(Kind::List)),
             ("log.dirs", Change::Kind(Kind::List)),

@@ -28,6 +28,10 @@ pub(super) enum Step {
     Map(usize, fn(&[u8]) -> Vec<u8>),
     /// Makes tagged fields of the last fields of a structure, numbered from 0, in place of its own.
     IntoTags(&'static [Step]),
+    /// Moves this many bytes behind the steps, which finish their structure, to be its one tagged field.
+    IntoTag(usize, &'static [Step]),
+    /// The reverse: puts the structure's tagged field, or else these bytes, ahead of the steps that finish it.
+    FromTag(&'static [u8], &'static [Step]),
     TopicIdToName,
     TopicNameToId,
     /// Copies a partition's error code, unless the id of its topic was unknown.
@@ -89,6 +93,28 @@ impl<'a> Rewriter<'a> {
                     out.extend(bytes);
                 }
                 self.tags()?;
+            }
+            Step::IntoTag(count, rest) => {
+                let field = self.take(count)?;
+                self.apply_all(rest, out)?;
+                self.tags()?;
+                for number in [1, 0, count] {
+                    put_varint(out, number);
+                }
+                out.extend_from_slice(field);
+            }
+            Step::FromTag(default, rest) => {
+                let mut others = Vec::new();
+                self.apply_all(rest, &mut others)?;
+                let mut field = default;
+                for _ in 0..self.varint()? {
+                    let _tag = self.varint()?;
+                    let size = self.varint()?;
+                    field = self.take(size)?;
+                }
+                out.extend_from_slice(field);
+                out.extend(others);
+                put_varint(out, 0);
             }
             Step::TopicIdToName => {
                 // A name is longer than an id, so this stops what the guard would refuse before it takes the memory.

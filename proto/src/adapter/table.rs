@@ -24,6 +24,10 @@ const ACL: &[Step] = &[Fixed(1), Text, LITERAL, Text, Text, Fixed(2)];
 const COMMITS_BY_ID: Step = Array(&[TopicIdToName, Array(&[Fixed(16), Text, Tags]), Tags]);
 const COMMIT_RESULTS_BY_ID: &[Step] = &[THROTTLE, Array(&[TopicNameToId, Array(&[INDEX, PartitionError, Tags]), Tags])];
 
+/// Topics by id. Each partition has batches of two offsets and their acknowledge types.
+const ACKNOWLEDGEMENTS: Step =
+    Array(&[Fixed(16), Array(&[INDEX, Array(&[Fixed(16), Array(&[Fixed(1)]), Tags]), Tags]), Tags]);
+
 /// ListOffsets 0 answers with a list, which is empty where later versions have -1.
 fn offset_list(offset: &[u8]) -> Vec<u8> {
     if offset == [0xff; 8] { vec![0; 4] } else { [&1_i32.to_be_bytes(), offset].concat() }
@@ -97,6 +101,21 @@ pub(super) const ADAPTERS: &[Adapter] = &[
         &[THROTTLE, Array(&[
             Text, Array(&[TopicNameToId, Array(&[Fixed(16), Text, PartitionError, Tags]), Tags]), ERROR, Tags,
         ])]),
+    // The share APIs' new fields pass to and from the handlers as tagged field 0.
+    adapt(ApiKey::DescribeShareGroupOffsets, [1, 0],
+        &[],
+        &[THROTTLE, Array(&[
+            Text, Array(&[Text, Fixed(16), Array(&[Fixed(16), FromTag(&[0xff; 8], &[ERROR, Text])]), Tags]), ERROR, Text, Tags,
+        ])]),
+    adapt(ApiKey::ShareAcknowledge, [2, 1],
+        &[Text, Text, Fixed(4), IntoTag(1, &[ACKNOWLEDGEMENTS])],
+        &[THROTTLE, ERROR, Text, FromTag(&[0; 4], &[
+            Array(&[Fixed(16), Array(&[INDEX, ERROR, Text, Fixed(8), Tags, Tags]), Tags]),
+            Array(&[Fixed(4), Text, Fixed(4), Text, Tags]),
+        ])]),
+    adapt(ApiKey::ShareFetch, [2, 1],
+        &[Text, Text, Fixed(24), IntoTag(2, &[ACKNOWLEDGEMENTS, Array(&[Fixed(16), Array(&[INDEX]), Tags])])],
+        &[]),
     adapt(ApiKey::TxnOffsetCommit, [6, 5], &[Text, Text, Fixed(14), Text, Text, COMMITS_BY_ID], COMMIT_RESULTS_BY_ID),
     // The transaction version is left out.
     adapt(ApiKey::WriteTxnMarkers, [2, 1],

@@ -6,8 +6,8 @@ use kafka_protocol::messages::describe_groups_response::{DescribedGroup, Describ
 
 use super::group::{ClassicGroup, Phase};
 use crate::step::text;
-use crate::topics::has_partition;
-use crate::{MemberSummary, Topics, embedded};
+use crate::topics::Catalog;
+use crate::{MemberSummary, embedded};
 
 impl ClassicGroup {
     /// Only a stable group shows its protocol and its members' metadata.
@@ -29,20 +29,25 @@ impl ClassicGroup {
             .with_members(members.collect())
     }
 
-    pub fn member_summaries(&self, topics: &Topics) -> Vec<MemberSummary> {
+    pub fn member_summaries(&self, topics: &Catalog) -> Vec<MemberSummary> {
         let summaries = self.members.iter().map(|(id, member)| {
             let held = embedded::assignment(&member.assignment).ok().filter(|_| self.is_of_consumers());
             let mut partitions = BTreeSet::new();
             for (topic, indexes) in held.iter().flat_map(|held| &held.partitions) {
                 partitions.extend(
-                    indexes.iter().filter(|index| has_partition(topics, topic, **index)).map(|index| (topic, *index)),
+                    indexes.iter().filter(|index| topics.has_partition(topic, **index)).map(|index| (topic, *index)),
                 );
+            }
+            let mut subscribed = Vec::new();
+            if self.is_of_consumers() {
+                subscribed = embedded::subscribed_topics(&member.metadata(self.protocol())).unwrap_or_default();
             }
             MemberSummary {
                 id: id.clone(),
                 instance_id: member.profile.instance_id.clone(),
                 client_id: member.profile.client_id.clone(),
                 client_host: member.profile.client_host.clone(),
+                subscribed,
                 partitions: partitions.into_iter().map(|(topic, index)| (topic.clone(), index)).collect(),
             }
         });

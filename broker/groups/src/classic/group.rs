@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 
+use super::members::Members;
 use crate::admin::Ageing;
 use crate::embedded::{self, CONSUMER_PROTOCOL_TYPE};
 use crate::record::Change;
-use crate::step::Step;
-use crate::{CommitKind, Committer, GroupState, Waiter};
+use crate::step::{MEMBER_BYTES, Step};
+use crate::{CommitKind, Committer, GroupState};
 
 #[derive(Debug, Default)]
 pub(crate) struct ClassicGroup {
@@ -21,13 +22,16 @@ pub(crate) struct ClassicGroup {
     pub(super) leader: Option<String>,
     /// When the phase last changed.
     pub(super) changed_ms: Option<i64>,
-    pub(super) members: BTreeMap<String, Member>,
+    pub(super) members: Members,
     /// Ids handed out with MEMBER_ID_REQUIRED, and until when each may be used.
-    pub(super) invited: BTreeMap<String, i64>,
+    pub(super) pending: BTreeMap<String, i64>,
+    pub(super) pending_bytes: usize,
     /// When the members that still owe a SyncGroup are removed.
     pub(super) sync_deadline_ms: Option<i64>,
     /// The generation's topics, if its members are consumers whose metadata could be read.
     pub(super) subscribed: Option<BTreeSet<String>>,
+    /// What the log holds, which the group goes back to when its coordinator moves.
+    pub(super) stored: Option<Snapshot>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,20 +49,6 @@ pub(super) enum Phase {
     },
     Syncing,
     Stable,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Member {
-    pub profile: Profile,
-    /// Names with their metadata, in the member's order of preference.
-    pub protocols: Vec<(String, Bytes)>,
-    pub assignment: Bytes,
-    pub join: Option<Waiter>,
-    pub sync: Option<Waiter>,
-    pub owes_sync: bool,
-    /// It has not been part of a generation yet.
-    pub is_new: bool,
-    pub session_deadline_ms: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -90,26 +80,6 @@ pub(crate) struct StoredMember {
     pub assignment: Bytes,
 }
 
-impl Member {
-    pub fn supports(&self, protocol: &str) -> bool {
-        self.protocols.iter().any(|(name, _)| name == protocol)
-    }
-
-    pub fn metadata(&self, protocol: Option<&str>) -> Bytes {
-        let found = self.protocols.iter().find(|(name, _)| Some(name.as_str()) == protocol);
-        found.map(|(_, metadata)| metadata.clone()).unwrap_or_default()
-    }
-
-    pub fn renew_session(&mut self, step: &Step) {
-        self.session_deadline_ms = step.after(self.profile.session_timeout_ms);
-    }
-
-    /// A member cannot send heartbeats while its request is parked, so its session then stands still.
-    pub fn expires_at_ms(&self) -> Option<i64> {
-        (self.is_new || (self.join.is_none() && self.sync.is_none())).then_some(self.session_deadline_ms)
-    }
-}
-
 impl ClassicGroup {
     /// Takes on a stored state. Members that were here already keep what is not stored.
     pub fn apply(&mut self, snapshot: &Snapshot) {
@@ -130,6 +100,7 @@ impl ClassicGroup {
         self.protocol = snapshot.protocol.clone();
         self.leader = snapshot.leader.clone();
         self.changed_ms = snapshot.changed_ms;
+        self.stored = Some(snapshot.clone());
         self.read_subscriptions();
     }
 
@@ -206,13 +177,26 @@ impl ClassicGroup {
         self.leader.as_deref() == Some(member_id)
     }
 
-    pub(super) fn static_member_id(&self, instance_id: &str) -> Option<&String> {
-        let mut members = self.members.iter();
-        members.find(|(_, member)| member.profile.instance_id.as_deref() == Some(instance_id)).map(|(id, _)| id)
+    pub(super) fn add_pending(&mut self, member_id: String, deadline_ms: i64) {
+        self.pending_bytes += MEMBER_BYTES + member_id.len();
+        self.pending.insert(member_id, deadline_ms);
+    }
+
+    /// Says whether the id was pending.
+    pub(super) fn remove_pending(&mut self, member_id: &str) -> bool {
+        let was_pending = self.pending.remove(member_id).is_some();
+        if was_pending {
+            self.pending_bytes -= MEMBER_BYTES + member_id.len();
+        }
+        was_pending
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.members.size_bytes() + self.pending_bytes + self.protocol_type.len()
     }
 
     pub(super) fn check_member(&self, member_id: &str, instance_id: Option<&str>) -> Result<(), ResponseError> {
-        match instance_id.map(|instance_id| self.static_member_id(instance_id)) {
+        match instance_id.map(|instance_id| self.members.holder_of(instance_id)) {
             Some(Some(holder)) if holder == member_id => Ok(()),
             Some(Some(_)) => Err(ResponseError::FencedInstanceId),
             None if self.members.contains_key(member_id) => Ok(()),
@@ -237,8 +221,6 @@ impl ClassicGroup {
 
     /// Counts a request as a heartbeat.
     pub fn keep_alive(&mut self, member_id: &str, step: &Step) {
-        if let Some(member) = self.members.get_mut(member_id) {
-            member.renew_session(step);
-        }
+        self.members.renew_session(member_id, step);
     }
 }

@@ -1,17 +1,16 @@
 //! JoinGroup: who is let in, and whether that starts a rebalance.
 
-use std::collections::HashSet;
-
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::join_group_response::JoinGroupResponseMember;
 use kafka_protocol::messages::{JoinGroupRequest, JoinGroupResponse};
 use uuid::Uuid;
 
-use super::group::{ClassicGroup, Member, Phase, Profile};
+use super::group::{ClassicGroup, Phase, Profile};
+use super::members::Member;
 use crate::record::{FIXED_BYTES, MAX_STORED_BYTES, MAX_STRING_BYTES};
-use crate::step::{Step, owned, text};
-use crate::{Caller, Reply, Waiter};
+use crate::step::{MEMBER_BYTES, Step, owned, text};
+use crate::{Caller, Refusal, Reply, Waiter};
 
 /// How long a new member may wait for its first generation. Kafka has no setting for it either.
 const NEW_MEMBER_TIMEOUT_MS: i32 = 300_000;
@@ -54,16 +53,18 @@ impl ClassicGroup {
         if !self.has_room_for(member_id, step.config.classic_max_size) || self.would_outgrow_its_record(request) {
             let was_settled =
                 self.members.contains_key(member_id) && matches!(self.phase, Phase::Syncing | Phase::Stable);
-            self.remove_member(member_id, step);
+            self.remove_member(member_id, "the group is full", step);
             join.refuse(ResponseError::GroupMaxSizeReached, "", step);
             if was_settled {
-                self.rebalance(step);
+                self.rebalance("a member was removed", step);
             }
+        } else if let Err(refusal) = self.check_memory(&join, step) {
+            join.refuse(refusal.error, "", step);
         } else if !self.accepts_protocols(request) {
             join.refuse(ResponseError::InconsistentGroupProtocol, member_id, step);
         } else if member_id.is_empty() {
             self.join_without_id(&join, step);
-        } else if instance_id.is_none() && self.invited.remove(member_id).is_some() {
+        } else if instance_id.is_none() && self.remove_pending(member_id) {
             self.add_member(member_id.to_owned(), &join, step);
         } else if let Err(error) = self.check_member(member_id, instance_id) {
             join.refuse(error, member_id, step);
@@ -77,20 +78,28 @@ impl ClassicGroup {
         match self.phase {
             Phase::Empty => true,
             Phase::Gathering { .. } | Phase::Joining { .. } => {
-                member.is_some_and(|member| member.join.is_some())
-                    || self.members.values().filter(|member| member.join.is_some()).count() < max_size
+                member.is_some_and(|member| member.join.is_some()) || self.members.joined() < max_size
             }
             Phase::Syncing | Phase::Stable => member.is_some() || self.members.len() < max_size,
         }
     }
 
+    fn record_bytes_of(&self, member_id: &str) -> usize {
+        self.members.get(member_id).map_or(0, |member| member.record_bytes(member_id))
+    }
+
     fn would_outgrow_its_record(&self, request: &JoinGroupRequest) -> bool {
-        let others = self.members.iter().filter(|(id, _)| *id != request.member_id.as_str()).map(|(id, member)| {
-            let protocols = member.protocols.iter().map(|(name, metadata)| name.len() + metadata.len());
-            // The id begins with the instance id or the client id, which are stored too.
-            FIXED_BYTES + 2 * id.len() + protocols.sum::<usize>()
-        });
-        others.sum::<usize>() + offered_bytes(request) > MAX_STORED_BYTES
+        let others = self.members.record_bytes() - self.record_bytes_of(&request.member_id);
+        others + offered_bytes(request) > MAX_STORED_BYTES
+    }
+
+    /// A member that is known, and offers no more than before, always passes.
+    fn check_memory(&self, join: &Join, step: &Step) -> Result<(), Refusal> {
+        let offered = offered_bytes(join.request);
+        match self.record_bytes_of(&join.request.member_id) {
+            0 => step.check_room(0, MEMBER_BYTES + 2 * join.caller.client_id.len() + offered),
+            held => step.check_room(held, offered),
+        }
     }
 
     fn accepts_protocols(&self, request: &JoinGroupRequest) -> bool {
@@ -98,26 +107,17 @@ impl ClassicGroup {
             return false;
         }
         let same_type = self.is_empty() || self.protocol_type == request.protocol_type.as_str();
-        same_type
-            && self
-                .common_protocols()
-                .is_none_or(|common| request.protocols.iter().any(|protocol| common.contains(protocol.name.as_str())))
-    }
-
-    /// The protocols that every member supports; `None` without members.
-    pub(super) fn common_protocols(&self) -> Option<HashSet<&str>> {
-        let offers = self.members.values().map(|member| member.protocols.iter().map(|(name, _)| name.as_str()));
-        offers.map(HashSet::from_iter).reduce(|common, offer| &common & &offer)
+        same_type && request.protocols.iter().any(|protocol| self.members.all_support(&protocol.name))
     }
 
     fn join_without_id(&mut self, join: &Join, step: &mut Step) {
         let instance_id = join.request.group_instance_id.as_deref();
         let member_id = new_member_id(instance_id.unwrap_or(join.caller.client_id));
-        if let Some(old_id) = instance_id.and_then(|instance_id| self.static_member_id(instance_id)) {
+        if let Some(old_id) = instance_id.and_then(|instance_id| self.members.holder_of(instance_id)) {
             self.replace_static_member(&old_id.clone(), member_id, join, step);
         } else if instance_id.is_none() && join.caller.version >= 4 {
             join.refuse(ResponseError::MemberIdRequired, &member_id, step);
-            self.invited.insert(member_id, step.after(join.request.session_timeout_ms));
+            self.add_pending(member_id, step.after(join.request.session_timeout_ms));
         } else {
             self.add_member(member_id, join, step);
         }
@@ -133,20 +133,21 @@ impl ClassicGroup {
         }
         self.protocol_type = join.request.protocol_type.to_string();
         self.leader.get_or_insert_with(|| member_id.clone());
-        self.members.insert(member_id, member);
-        self.rebalance(step);
+        step.log_join(&member_id, join.caller.client_id);
+        self.members.insert(member_id, Box::new(member));
+        self.rebalance("a member joined", step);
     }
 
     fn rejoin(&mut self, member_id: &str, join: &Join, step: &mut Step) {
         // The leader of a stable group joins again when it sees a change that the coordinator cannot, such as a topic's.
         let may_have_missed_its_reply =
             self.phase == Phase::Syncing || (self.phase == Phase::Stable && !self.is_leader(member_id));
-        let Some(member) = self.members.get_mut(member_id) else { return };
+        let Some(member) = self.members.get(member_id) else { return };
         if may_have_missed_its_reply && join.has_protocols_of(member) {
             return step.reply(join.waiter, Reply::Join(self.join_response(member_id)));
         }
-        join.park_with(member, member_id, step);
-        self.rebalance(step);
+        self.members.edit(member_id, |member| join.park_with(member, member_id, step));
+        self.rebalance("a member joined again", step);
     }
 
     /// A static member came back: it takes over its old place, without a rebalance if the group is stable.
@@ -160,11 +161,13 @@ impl ClassicGroup {
         if self.is_leader(old_id) {
             self.leader = Some(new_id.clone());
         }
+        step.log_removal(old_id, "its instance id has a new member");
+        step.log_join(&new_id, join.caller.client_id);
         self.members.insert(new_id.clone(), member);
         if self.phase != Phase::Stable || self.elect_protocol() != self.protocol {
-            return self.rebalance(step);
+            return self.rebalance("a static member came back", step);
         }
-        self.members.entry(new_id.clone()).and_modify(|member| member.join = None);
+        self.members.edit(&new_id, |member| member.join = None);
         self.store(step);
         let response = self.join_response(&new_id);
         let response = if join.caller.version >= 9 {
@@ -209,14 +212,14 @@ impl Profile {
 }
 
 pub(super) fn offered_bytes(request: &JoinGroupRequest) -> usize {
-    request.protocols.iter().map(|protocol| protocol.name.len() + protocol.metadata.len()).sum()
+    request.protocols.iter().map(|protocol| FIXED_BYTES + protocol.name.len() + protocol.metadata.len()).sum()
 }
 
 pub(crate) fn protocols_of(request: &JoinGroupRequest) -> Vec<(String, Bytes)> {
     request.protocols.iter().map(|it| (it.name.to_string(), Bytes::copy_from_slice(&it.metadata))).collect()
 }
 
-pub(crate) fn new_member_id(prefix: &str) -> String {
+fn new_member_id(prefix: &str) -> String {
     let suffix = format!("-{}", Uuid::new_v4());
     format!("{}{suffix}", &prefix[..prefix.floor_char_boundary(MAX_STRING_BYTES - suffix.len())])
 }

@@ -2,7 +2,8 @@
 
 use kafka_protocol::ResponseError;
 
-use super::group::{ClassicGroup, Member};
+use super::group::ClassicGroup;
+use super::members::Member;
 use crate::embedded::CONSUMER_PROTOCOL_TYPE;
 use crate::migration::Migrant;
 use crate::step::Step;
@@ -20,7 +21,7 @@ impl ClassicGroup {
 
     /// Answers every parked request.
     pub fn dismiss_all(&mut self, error: ResponseError, step: &mut Step) {
-        self.members.iter_mut().for_each(|(id, member)| member.dismiss(error, id, step));
+        self.members.edit_all(|id, member| member.dismiss(error, id, step));
     }
 
     /// Stores a group of these members, and has them rebalance among themselves.
@@ -29,12 +30,12 @@ impl ClassicGroup {
         for Migrant { id, profile, protocols, assignment } in migrants {
             let mut member = Member { profile, protocols, assignment, ..Member::default() };
             member.renew_session(step);
-            group.members.insert(id, member);
+            group.members.insert(id, Box::new(member));
         }
         group.leader = group.members.keys().next().cloned();
         group.protocol = group.elect_protocol();
         group.store(step);
-        group.rebalance(step);
+        group.rebalance("only classic members are left", step);
         group
     }
 }

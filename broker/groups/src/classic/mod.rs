@@ -5,9 +5,9 @@
 //! The members of a group always have at least one protocol in common.
 
 mod describe;
-
 mod group;
 mod join;
+mod members;
 mod migrate;
 mod rebalance;
 mod sync;
@@ -17,7 +17,7 @@ use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::{HeartbeatRequest, JoinGroupRequest, SyncGroupRequest};
 
 pub(crate) use self::group::{ClassicGroup, Profile, Snapshot, StoredMember};
-pub(crate) use self::join::{new_member_id, protocols_of};
+pub(crate) use self::join::protocols_of;
 use crate::coordinator::Group;
 use crate::record::{Change, MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::step::check_group_id;
@@ -34,6 +34,9 @@ impl Coordinator {
             Group::Consumer(group) => {
                 let reply = group.classic_join(caller, request, step);
                 step.reply(waiter, reply);
+            }
+            Group::Share(_) => {
+                step.reply(waiter, Reply::join_error(ResponseError::InconsistentGroupProtocol, &request.member_id));
             }
         });
     }
@@ -58,10 +61,10 @@ impl Coordinator {
             return Err(ResponseError::GroupMaxSizeReached);
         }
         match self.groups.get(group_id) {
-            Some(Group::Classic(_)) => return Ok(()),
+            Some(Group::Classic(_) | Group::Share(_)) => return Ok(()),
             Some(group) if !group.is_empty() => return Ok(()),
             _ if !request.member_id.is_empty() => return Err(ResponseError::UnknownMemberId),
-            _ => {}
+            _ => self.check_room_for_group(group_id).map_err(|refusal| refusal.error)?,
         }
         self.remove_group(group_id);
         let snapshot = Snapshot { changed_ms: Some(now_ms), ..Snapshot::default() };
@@ -75,6 +78,7 @@ impl Coordinator {
             let outcome = self.step(&request.group_id, now_ms, |group, step| match group {
                 Group::Classic(group) => group.sync(request, waiter, step),
                 Group::Consumer(group) => group.classic_sync(request, step).map(|reply| step.reply(waiter, reply)),
+                Group::Share(_) => Err(ResponseError::UnknownMemberId),
             });
             outcome.unwrap_or(Err(ResponseError::UnknownMemberId))
         });
@@ -89,6 +93,7 @@ impl Coordinator {
         let outcome = self.step(&request.group_id, now_ms, |group, step| match group {
             Group::Classic(group) => group.heartbeat(request, step),
             Group::Consumer(group) => group.classic_heartbeat(request, step),
+            Group::Share(_) => Err(ResponseError::UnknownMemberId),
         });
         outcome.unwrap_or(Err(ResponseError::UnknownMemberId))
     }
@@ -102,9 +107,10 @@ impl Coordinator {
     ) -> Result<Vec<Result<(), ResponseError>>, ResponseError> {
         check_group_id(group_id)?;
         let outcomes = self.step(group_id, now_ms, |group, step| match group {
-            Group::Classic(group) => group.leave(members, step),
-            Group::Consumer(group) => members.iter().map(|member| group.remove_leaver(member, step)).collect(),
+            Group::Classic(group) => Some(group.leave(members, step)),
+            Group::Consumer(group) => Some(members.iter().map(|member| group.remove_leaver(member, step)).collect()),
+            Group::Share(_) => None,
         });
-        Ok(outcomes.unwrap_or_else(|| vec![Err(ResponseError::UnknownMemberId); members.len()]))
+        Ok(outcomes.flatten().unwrap_or_else(|| vec![Err(ResponseError::UnknownMemberId); members.len()]))
     }
 }

@@ -1,13 +1,16 @@
 //! SyncGroup, Heartbeat and LeaveGroup: the requests of members that have joined.
 
+use std::collections::HashMap;
+
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::{HeartbeatRequest, SyncGroupRequest, SyncGroupResponse};
 
 use super::group::{ClassicGroup, Phase};
+use super::members::Member;
 use crate::record::MAX_STORED_BYTES;
-use crate::step::{Step, text};
+use crate::step::{LEFT, Step, text};
 use crate::{GroupState, Reply, Waiter};
 
 impl ClassicGroup {
@@ -27,47 +30,41 @@ impl ClassicGroup {
             return Err(ResponseError::InconsistentGroupProtocol);
         }
         self.check_not_joining()?;
-        if request.assignments.iter().map(|given| given.assignment.len()).sum::<usize>() > MAX_STORED_BYTES {
+        let assignment_bytes = request.assignments.iter().map(|given| given.assignment.len()).sum();
+        if assignment_bytes > MAX_STORED_BYTES {
             tracing::warn!(group = ?step.group_id, "refused assignments of over {MAX_STORED_BYTES} bytes in all");
             return Err(ResponseError::UnknownServerError);
         }
-        let member = self.members.get_mut(member_id).ok_or(ResponseError::UnknownMemberId)?;
-        member.owes_sync = false;
-        if let Some(superseded) = member.sync.replace(waiter) {
-            step.reply(superseded, Reply::sync_error(ResponseError::RebalanceInProgress));
-        }
-        if !self.members.values().any(|member| member.owes_sync) {
+        step.check_room(self.members.assignment_bytes(), assignment_bytes)
+            .or(Err(ResponseError::UnknownServerError))?;
+        self.members.edit(member_id, |member| {
+            member.owes_sync = false;
+            if let Some(superseded) = member.sync.replace(waiter) {
+                step.reply(superseded, Reply::sync_error(ResponseError::RebalanceInProgress));
+            }
+        });
+        if !self.members.any_owes_sync() {
             self.sync_deadline_ms = None;
         }
-        if self.phase == Phase::Syncing && self.is_leader(member_id) {
-            self.take_assignment(request, step);
-        }
+        let response = SyncGroupResponse::default()
+            .with_protocol_type(Some(text(&self.protocol_type)))
+            .with_protocol_name(self.protocol().map(text));
         if self.phase == Phase::Stable {
-            self.hand_out_assignments(step);
+            self.members.edit(member_id, |member| answer_sync(member, &response, step));
+        } else if self.is_leader(member_id) {
+            self.take_assignment(request, step);
+            self.members.edit_all(|_, member| answer_sync(member, &response, step));
         }
         Ok(())
     }
 
     fn take_assignment(&mut self, request: &SyncGroupRequest, step: &mut Step) {
-        self.members.values_mut().for_each(|member| member.assignment = Bytes::new());
-        for given in &request.assignments {
-            if let Some(member) = self.members.get_mut(given.member_id.as_str()) {
-                member.assignment = Bytes::copy_from_slice(&given.assignment);
-            }
-        }
+        let given: HashMap<_, _> =
+            request.assignments.iter().map(|given| (given.member_id.as_str(), &given.assignment[..])).collect();
+        self.members.edit_all(|id, member| {
+            member.assignment = Bytes::copy_from_slice(given.get(id).copied().unwrap_or_default());
+        });
         self.store(step);
-    }
-
-    fn hand_out_assignments(&mut self, step: &mut Step) {
-        for member in self.members.values_mut() {
-            let Some(waiter) = member.sync.take() else { continue };
-            let response = SyncGroupResponse::default()
-                .with_protocol_type(Some(text(&self.protocol_type)))
-                .with_protocol_name(self.protocol.as_deref().map(text))
-                .with_assignment(member.assignment.clone());
-            step.reply(waiter, Reply::Sync(response));
-            member.renew_session(step);
-        }
     }
 
     pub(super) fn heartbeat(&mut self, request: &HeartbeatRequest, step: &Step) -> Result<(), ResponseError> {
@@ -84,7 +81,7 @@ impl ClassicGroup {
     pub(super) fn leave(&mut self, members: &[MemberIdentity], step: &mut Step) -> Vec<Result<(), ResponseError>> {
         let outcomes: Vec<_> = members.iter().map(|member| self.remove_leaver(member, step)).collect();
         if !self.is_empty() && outcomes.iter().any(Result::is_ok) {
-            self.rebalance(step);
+            self.rebalance("a member left", step);
         }
         outcomes
     }
@@ -93,14 +90,22 @@ impl ClassicGroup {
         let (member_id, instance_id) = (leaver.member_id.as_str(), leaver.group_instance_id.as_deref());
         if member_id.is_empty() {
             // Tools name a static member by its instance id alone.
-            let holder = instance_id.and_then(|id| self.static_member_id(id)).ok_or(ResponseError::UnknownMemberId)?;
-            self.remove_member(&holder.clone(), step);
+            let holder = instance_id.and_then(|id| self.members.holder_of(id)).ok_or(ResponseError::UnknownMemberId)?;
+            self.remove_member(&holder.clone(), "a tool removed it", step);
             return Ok(());
         }
-        if !self.invited.contains_key(member_id) {
+        if !self.pending.contains_key(member_id) {
             self.check_member(member_id, instance_id)?;
         }
-        self.remove_member(member_id, step);
+        self.remove_member(member_id, LEFT, step);
         Ok(())
+    }
+}
+
+/// Gives a member its assignment, if it has asked for it.
+fn answer_sync(member: &mut Member, response: &SyncGroupResponse, step: &mut Step) {
+    if let Some(waiter) = member.sync.take() {
+        step.reply(waiter, Reply::Sync(response.clone().with_assignment(member.assignment.clone())));
+        member.renew_session(step);
     }
 }

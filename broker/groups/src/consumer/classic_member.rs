@@ -8,11 +8,11 @@ use kafka_protocol::messages::{JoinGroupResponse, SyncGroupResponse};
 
 use super::group::Member;
 use super::{ConsumerGroup, Partitions, Progress, Subscription, by_id, by_topic};
-use crate::classic::{Profile, new_member_id, protocols_of};
+use crate::classic::{Profile, protocols_of};
 use crate::embedded::{self, CONSUMER_PROTOCOL_TYPE, Metadata};
-use crate::step::{Step, text};
-use crate::topics::names_by_id;
-use crate::{Caller, Reply, Topics};
+use crate::step::{Step, random_member_id, text};
+use crate::topics::Catalog;
+use crate::{Caller, Reply};
 
 /// What only a classic member has.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,9 +22,8 @@ pub(crate) struct ClassicTerms {
 }
 
 impl ClassicTerms {
-    pub(super) fn encode_assignment(&self, partitions: &Partitions, topics: &Topics) -> Bytes {
-        let names = names_by_id(topics);
-        let named = by_topic(partitions).into_iter().filter_map(|(id, it)| Some((names.get(&id)?.to_string(), it)));
+    pub(super) fn encode_assignment(&self, partitions: &Partitions, topics: &Catalog) -> Bytes {
+        let named = by_topic(partitions).into_iter().filter_map(|(id, it)| Some((topics.name_of(id)?.to_owned(), it)));
         let metadata = self.protocols.first().map(|(_, metadata)| &metadata[..]).unwrap_or_default();
         embedded::encode_assignment(metadata, &named.collect())
     }
@@ -51,27 +50,35 @@ impl ConsumerGroup {
         let given_id = request.member_id.as_str();
         let instance_id = request.group_instance_id.as_deref();
         let Some((protocol, metadata)) = self.read_protocols(request, step) else {
-            return Reply::join_error(ResponseError::InconsistentGroupProtocol, given_id);
+            return Reply::join_error(ResponseError::InconsistentGroupProtocol, "");
         };
         let member_id = match given_id {
-            "" => new_member_id(instance_id.unwrap_or(caller.client_id)),
+            "" => random_member_id(),
             given => given.to_owned(),
         };
-        let admitted = match instance_id {
-            None if given_id.is_empty() && caller.version >= 4 => {
-                return Reply::join_error(ResponseError::MemberIdRequired, &member_id);
-            }
-            Some(_) if !given_id.is_empty() => self.find_member(given_id, instance_id).map(drop),
-            _ => self.admit(&member_id, instance_id, true, step),
-        };
-        if let Err(refusal) = admitted {
-            return Reply::join_error(refusal.error, given_id);
+        if instance_id.is_none() && given_id.is_empty() && caller.version >= 4 {
+            return Reply::join_error(ResponseError::MemberIdRequired, &member_id);
         }
-        let subscription = Subscription::of_classic(Profile::of(caller, request), protocols_of(request), &metadata);
-        self.subscribe(&member_id, subscription, step);
-        self.reconcile(&member_id, Some(&by_id(&metadata.owned, step.topics)), step);
+        let is_known_static = instance_id.is_some() && !given_id.is_empty();
+        let mut subscription = Subscription::of_classic(Profile::of(caller, request), protocols_of(request), &metadata);
+        if instance_id.is_none() {
+            subscription.instance_id = self.subscription_of(&member_id, None).and_then(|old| old.instance_id.clone());
+        }
+        let checked = if is_known_static {
+            self.find_member(given_id, instance_id).map(drop)
+        } else {
+            self.check_join(&member_id, instance_id, true, step)
+        };
+        if let Err(refusal) = checked.and_then(|()| self.check_memory(&member_id, &subscription, step)) {
+            return Reply::join_error(refusal.error, "");
+        }
+        if !is_known_static {
+            self.take_over(&member_id, instance_id, step);
+        }
+        let resubscribed = self.subscribe(&member_id, subscription, step);
+        self.reconcile(&member_id, Some(&by_id(&metadata.owned, step.topics)), resubscribed, step);
 
-        let member = self.entry(&member_id);
+        let member = self.member_mut(&member_id);
         member.renew_session(step);
         member.rebalance_deadline_ms = Some(step.after(member.subscription.rebalance_timeout_ms));
         let response = JoinGroupResponse::default()
@@ -83,10 +90,7 @@ impl ConsumerGroup {
 
     /// The joiner's first protocol, if the group can take it. The classic members keep one in common, for a downgrade.
     fn read_protocols<'r>(&self, request: &'r JoinGroupRequest, step: &Step) -> Option<(&'r str, Metadata)> {
-        let is_common = |wanted: &str| {
-            let mut others = self.members.values().filter_map(|member| member.subscription.classic.as_ref());
-            others.all(|terms| terms.protocols.iter().any(|(name, _)| name == wanted))
-        };
+        let is_common = |wanted: &str| self.index.protocols.count(wanted) == self.index.classic_members;
         let welcome = (step.config.upgrades_groups || step.config.downgrades_groups)
             && request.protocol_type.as_str() == CONSUMER_PROTOCOL_TYPE
             && request.protocols.iter().any(|protocol| is_common(&protocol.name));
@@ -110,7 +114,7 @@ impl ConsumerGroup {
             .with_protocol_type(Some(CONSUMER_PROTOCOL_TYPE.into()))
             .with_protocol_name(protocol.map(text))
             .with_assignment(terms.encode_assignment(&member.current.assigned, step.topics));
-        let member = self.entry(&request.member_id);
+        let member = self.member_mut(&request.member_id);
         member.renew_session(step);
         member.rebalance_deadline_ms = None;
         Ok(Reply::Sync(response))
@@ -127,7 +131,7 @@ impl ConsumerGroup {
                     member.target.difference(&member.current.assigned).all(|partition| !self.is_held(partition))
                 }
             };
-        let member = self.entry(&request.member_id);
+        let member = self.member_mut(&request.member_id);
         member.renew_session(step);
         if !is_behind {
             return Ok(());

@@ -1,18 +1,14 @@
 //! What a KIP-848 group shows of itself. Partitions of deleted topics are left out.
 
-use std::collections::BTreeMap;
-
 use kafka_protocol::messages::consumer_group_describe_response::{Assignment, DescribedGroup, Member, TopicPartitions};
-use uuid::Uuid;
 
-use super::{ConsumerGroup, Partitions, by_topic};
+use super::{ConsumerGroup, Partitions, by_name, by_topic};
 use crate::step::text;
-use crate::topics::names_by_id;
-use crate::{Config, MemberSummary, Topics};
+use crate::topics::Catalog;
+use crate::{Config, MemberSummary};
 
 impl ConsumerGroup {
-    pub fn describe(&self, config: &Config, topics: &Topics) -> DescribedGroup {
-        let names = names_by_id(topics);
+    pub fn describe(&self, config: &Config, topics: &Catalog) -> DescribedGroup {
         let members = self.members.iter().map(|(id, member)| {
             let subscription = &member.subscription;
             Member::default()
@@ -24,8 +20,8 @@ impl ConsumerGroup {
                 .with_client_host(text(&subscription.client_host))
                 .with_subscribed_topic_names(subscription.topics.iter().map(|name| text(name).into()).collect())
                 .with_subscribed_topic_regex(Some(text(&subscription.regex)))
-                .with_assignment(assignment(&member.current.assigned, &names))
-                .with_target_assignment(assignment(&member.target, &names))
+                .with_assignment(assignment(&(&member.current.assigned | &member.current.revoking), topics))
+                .with_target_assignment(assignment(&member.target, topics))
                 // 0 for a classic member, 1 for one that speaks KIP-848.
                 .with_member_type(subscription.classic.is_none().into())
         });
@@ -37,28 +33,22 @@ impl ConsumerGroup {
             .with_members(members.collect())
     }
 
-    pub fn member_summaries(&self, topics: &Topics) -> Vec<MemberSummary> {
-        let names = names_by_id(topics);
-        let summaries = self.members.iter().map(|(id, member)| {
-            let assigned = member.current.assigned.iter();
-            let mut partitions: Vec<_> =
-                assigned.filter_map(|(topic_id, index)| Some((names.get(topic_id)?.to_string(), *index))).collect();
-            partitions.sort();
-            MemberSummary {
-                id: id.clone(),
-                instance_id: member.subscription.instance_id.clone(),
-                client_id: member.subscription.client_id.clone(),
-                client_host: member.subscription.client_host.clone(),
-                partitions,
-            }
+    pub fn member_summaries(&self, topics: &Catalog) -> Vec<MemberSummary> {
+        let summaries = self.members.iter().map(|(id, member)| MemberSummary {
+            id: id.clone(),
+            instance_id: member.subscription.instance_id.clone(),
+            client_id: member.subscription.client_id.clone(),
+            client_host: member.subscription.client_host.clone(),
+            subscribed: member.subscription.topics.iter().cloned().collect(),
+            partitions: by_name(&member.current.assigned, topics),
         });
         summaries.collect()
     }
 }
 
-fn assignment(partitions: &Partitions, names: &BTreeMap<Uuid, &str>) -> Assignment {
+fn assignment(partitions: &Partitions, catalog: &Catalog) -> Assignment {
     let topics = by_topic(partitions).into_iter().filter_map(|(id, indexes)| {
-        let name = text(names.get(&id)?).into();
+        let name = text(catalog.name_of(id)?).into();
         Some(TopicPartitions::default().with_topic_id(id).with_topic_name(name).with_partitions(indexes))
     });
     Assignment::default().with_topic_partitions(topics.collect())

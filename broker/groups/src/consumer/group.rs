@@ -1,14 +1,20 @@
-//! A KIP-848 group's state. All of it is stored, but for deadlines and compiled patterns.
+//! A KIP-848 group's state. All of it is stored, but for deadlines and what can be derived.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kafka_protocol::ResponseError;
 use regex::Regex;
+use uuid::Uuid;
 
+use super::index::Index;
 use super::{ClassicTerms, Current, Partitions, Progress};
 use crate::record::Change;
-use crate::step::Step;
-use crate::{CommitKind, Committer, GroupState, Topics};
+use crate::step::{MEMBER_BYTES, SESSION_RAN_OUT, Step};
+use crate::{CommitKind, Committer, Config, GroupState, Topics};
+
+/// About how much memory a string in a set takes, without its text.
+const NAME_BYTES: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct ConsumerGroup {
@@ -17,10 +23,15 @@ pub(crate) struct ConsumerGroup {
     pub(super) target_epoch: i32,
     /// The subscribed topics that exist, as of `epoch`.
     pub(super) topics: Topics,
-    pub(super) members: BTreeMap<String, Member>,
-    /// Whether `topics` has been compared with the cluster's since those last changed.
-    pub(super) topics_are_checked: bool,
+    pub(super) members: BTreeMap<String, Box<Member>>,
+    pub(super) index: Index,
+    /// The serial of the cluster's topics when `topics` was last compared with them.
+    pub(super) checked_serial: Option<u64>,
     pub(super) patterns: BTreeMap<String, Regex>,
+    /// The partitions of `topics` that are in no member's target. It is unknown once `topics` has changed.
+    pub(super) unassigned: Option<Partitions>,
+    /// When the targets were last computed.
+    pub(super) assigned_ms: Option<i64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -78,6 +89,18 @@ impl ConsumerChange {
     }
 }
 
+impl Subscription {
+    /// About how much memory it takes.
+    pub(super) fn size_bytes(&self) -> usize {
+        let optional = [&self.instance_id, &self.rack_id].into_iter().flatten();
+        let names = optional.chain([&self.client_id, &self.regex]).chain(&self.topics);
+        let protocols = self.classic.iter().flat_map(|terms| &terms.protocols);
+        MEMBER_BYTES
+            + names.map(|name| 2 * (NAME_BYTES + name.len())).sum::<usize>()
+            + protocols.map(|(name, metadata)| NAME_BYTES + name.len() + metadata.len()).sum::<usize>()
+    }
+}
+
 impl Member {
     pub fn renew_session(&mut self, step: &Step) {
         let own_timeout_ms = self.subscription.classic.as_ref().map(|terms| terms.session_timeout_ms);
@@ -93,29 +116,56 @@ impl Member {
         self.session_deadline_ms.min(self.rebalance_deadline_ms.unwrap_or(i64::MAX))
     }
 
-    fn check_epoch(&self, epoch: i32) -> Result<(), ResponseError> {
+    fn wrong_epoch(&self) -> ResponseError {
         match self.subscription.classic {
-            _ if epoch == self.current.epoch => Ok(()),
-            Some(_) => Err(ResponseError::IllegalGeneration),
-            None => Err(ResponseError::StaleMemberEpoch),
+            Some(_) => ResponseError::IllegalGeneration,
+            None => ResponseError::StaleMemberEpoch,
         }
     }
 }
 
 impl ConsumerGroup {
-    /// After compaction a member's records come in any order, so each of them creates the member.
     pub fn apply(&mut self, change: &ConsumerChange) {
         match change {
             ConsumerChange::Epoch(epoch) => self.epoch = epoch.unwrap_or(0),
-            ConsumerChange::Topics(topics) => self.topics = topics.clone().unwrap_or_default(),
+            ConsumerChange::Topics(topics) => {
+                self.topics = topics.clone().unwrap_or_default();
+                self.unassigned = None;
+            }
             ConsumerChange::TargetEpoch(epoch) => self.target_epoch = epoch.unwrap_or(0),
-            ConsumerChange::Subscription(id, Some(value)) => self.entry(id).subscription = value.clone(),
-            ConsumerChange::Target(id, Some(value)) => self.entry(id).target = value.clone(),
-            ConsumerChange::Current(id, Some(value)) => self.entry(id).current = value.clone(),
-            ConsumerChange::Subscription(id, None) => drop(self.members.remove(id)),
+            ConsumerChange::Subscription(id, Some(value)) => self.edit(id, |it| it.subscription = value.clone()),
+            ConsumerChange::Target(id, Some(value)) => {
+                if let Some(unassigned) = &mut self.unassigned {
+                    for partition in value {
+                        unassigned.remove(partition);
+                    }
+                }
+                self.edit(id, |member| member.target = value.clone());
+            }
+            ConsumerChange::Current(id, Some(value)) => self.edit(id, |member| member.current = value.clone()),
+            ConsumerChange::Subscription(id, None) => {
+                if let (Some(member), Some(unassigned)) = (self.members.get(id), &mut self.unassigned) {
+                    unassigned.extend(&member.target);
+                }
+                self.take_member(id);
+            }
             // Written only beside the subscription's tombstone, to let compaction forget the member.
             ConsumerChange::Target(_, None) | ConsumerChange::Current(_, None) => {}
         }
+    }
+
+    /// After compaction a member's records come in any order, so each of them creates the member.
+    fn edit(&mut self, member_id: &str, change: impl FnOnce(&mut Member)) {
+        let mut member = self.take_member(member_id).unwrap_or_default();
+        change(&mut member);
+        self.index.add(member_id, &member);
+        self.members.insert(member_id.to_owned(), member);
+    }
+
+    fn take_member(&mut self, member_id: &str) -> Option<Box<Member>> {
+        let member = self.members.remove(member_id)?;
+        self.index.remove(member_id, &member);
+        Some(member)
     }
 
     pub(super) fn write(&mut self, change: ConsumerChange, step: &mut Step) {
@@ -123,8 +173,9 @@ impl ConsumerGroup {
         step.record(Change::Consumer(change));
     }
 
-    pub(super) fn entry(&mut self, member_id: &str) -> &mut Member {
-        self.members.entry(member_id.to_owned()).or_default()
+    /// A member that is known to exist, for a change to its deadlines.
+    pub(super) fn member_mut(&mut self, member_id: &str) -> &mut Member {
+        self.members.get_mut(member_id).expect("the member was just found or stored")
     }
 
     pub(super) fn erase_member(&mut self, member_id: &str, step: &mut Step) {
@@ -134,18 +185,29 @@ impl ConsumerGroup {
     }
 
     /// Removes a member and frees its partitions for the others.
-    pub(super) fn remove_member(&mut self, member_id: &str, step: &mut Step) {
+    pub(super) fn remove_member(&mut self, member_id: &str, reason: &str, step: &mut Step) {
+        step.log_removal(member_id, reason);
         self.erase_member(member_id, step);
         self.refresh_topics(step);
-        self.raise_epoch(step);
+        self.raise_epoch("a member was removed", step);
+        if self.is_empty() {
+            self.write(ConsumerChange::TargetEpoch(Some(self.epoch)), step);
+            self.assigned_ms = None;
+        }
     }
 
-    pub fn raise_epoch(&mut self, step: &mut Step) {
+    pub fn raise_epoch(&mut self, reason: &str, step: &mut Step) {
+        step.log_rebalance(reason);
         self.write(ConsumerChange::Epoch(Some(self.epoch.saturating_add(1))), step);
     }
 
     pub(super) fn static_member(&self, instance_id: &str) -> Option<(&String, &Member)> {
-        self.members.iter().find(|(_, member)| member.subscription.instance_id.as_deref() == Some(instance_id))
+        let member_id = self.index.holder_of(instance_id)?;
+        Some((member_id, self.members.get(member_id)?))
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.index.size_bytes()
     }
 
     pub fn epoch(&self) -> i32 {
@@ -169,35 +231,41 @@ impl ConsumerGroup {
     }
 
     pub fn is_subscribed_to(&self, topic: &str) -> bool {
-        self.topics.contains_key(topic) || self.members.values().any(|it| it.subscription.topics.contains(topic))
+        self.topics.contains_key(topic) || self.index.topics.count(topic) > 0
     }
 
-    pub fn topics_changed(&mut self) {
-        self.topics_are_checked = false;
-    }
-
-    pub fn check_commit(&self, committer: &Committer) -> Result<(), ResponseError> {
+    /// `partitions` are those of the commit that exist.
+    pub fn check_commit(
+        &self,
+        committer: &Committer,
+        mut partitions: impl Iterator<Item = (Uuid, i32)>,
+        config: &Config,
+    ) -> Result<(), ResponseError> {
         let transactional = committer.kind == CommitKind::Transactional;
         if (committer.generation < 0 && self.is_empty()) || (transactional && committer.is_anonymous()) {
             return Ok(());
         }
         let member = self.members.get(committer.member_id).ok_or(ResponseError::UnknownMemberId)?;
-        match committer.kind {
-            CommitKind::Plain { version: ..9, .. } if member.subscription.classic.is_none() => {
-                Err(ResponseError::UnsupportedVersion)
-            }
-            CommitKind::Transactional => {
-                member.check_epoch(committer.generation).or(Err(ResponseError::IllegalGeneration))
-            }
-            _ => member.check_epoch(committer.generation),
+        if matches!(committer.kind, CommitKind::Plain { version: ..9, .. }) && member.subscription.classic.is_none() {
+            return Err(ResponseError::UnsupportedVersion);
         }
+        let accepted = match committer.generation.cmp(&member.current.epoch) {
+            Ordering::Equal => true,
+            Ordering::Greater => false,
+            Ordering::Less => {
+                config.accepts_earlier_epochs
+                    && partitions.all(|partition| member.current.has_held_since(&partition, committer.generation))
+            }
+        };
+        if accepted { Ok(()) } else { Err(member.wrong_epoch()) }
     }
 
     pub fn check_fetch(&self, member_id: Option<&str>, member_epoch: i32) -> Result<(), ResponseError> {
         if member_id.is_none() && member_epoch < 0 {
             return Ok(());
         }
-        member_id.and_then(|id| self.members.get(id)).ok_or(ResponseError::UnknownMemberId)?.check_epoch(member_epoch)
+        let member = member_id.and_then(|id| self.members.get(id)).ok_or(ResponseError::UnknownMemberId)?;
+        if member_epoch == member.current.epoch { Ok(()) } else { Err(member.wrong_epoch()) }
     }
 
     pub fn resume(&mut self, step: &Step) {
@@ -208,14 +276,18 @@ impl ConsumerGroup {
     }
 
     pub fn next_deadline_ms(&self) -> Option<i64> {
-        self.members.values().map(Member::expires_at_ms).min()
+        self.members.values().map(|member| member.expires_at_ms()).min()
     }
 
     pub fn expire(&mut self, step: &mut Step) {
         let late = self.members.iter().filter(|(_, member)| member.expires_at_ms() <= step.now_ms);
         for member_id in late.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            tracing::info!(group = ?step.group_id, member = ?member_id, "removed a member that timed out");
-            self.remove_member(&member_id, step);
+            let reason = if self.members[&member_id].session_deadline_ms <= step.now_ms {
+                SESSION_RAN_OUT
+            } else {
+                "it did not follow a rebalance in time"
+            };
+            self.remove_member(&member_id, reason, step);
         }
     }
 }

@@ -17,7 +17,8 @@ impl ConsumerGroup {
             let subscription = Subscription::of_classic(profile, protocols, &metadata);
             group.write(ConsumerChange::Subscription(id.clone(), Some(subscription)), step);
             group.write(ConsumerChange::Target(id.clone(), Some(assigned.clone())), step);
-            let current = Current { epoch, previous_epoch: epoch, assigned, ..Current::default() };
+            let held_since = assigned.iter().map(|partition| (*partition, epoch)).collect();
+            let current = Current { epoch, previous_epoch: epoch, assigned, held_since, ..Current::default() };
             group.write(ConsumerChange::Current(id, Some(current)), step);
         }
         group.write(ConsumerChange::TargetEpoch(Some(epoch)), step);
@@ -30,7 +31,7 @@ impl ConsumerGroup {
     /// with their generation.
     pub fn dissolve_if_all_classic(&mut self, step: &mut Step) -> Option<(i32, Vec<Migrant>)> {
         if !(1..=step.config.classic_max_size).contains(&self.members.len())
-            || self.members.values().any(|member| member.subscription.classic.is_none())
+            || self.index.classic_members < self.members.len()
         {
             return None;
         }
@@ -38,7 +39,7 @@ impl ConsumerGroup {
             let Subscription { instance_id, client_id, client_host, rebalance_timeout_ms, classic, .. } =
                 member.subscription.clone();
             let terms = classic?;
-            let assignment = terms.encode_assignment(&member.current.assigned, step.topics);
+            let assignment = terms.encode_assignment(&member.target, step.topics);
             let ClassicTerms { session_timeout_ms, protocols } = terms;
             let profile = Profile { instance_id, client_id, client_host, rebalance_timeout_ms, session_timeout_ms };
             Some(Migrant { id: id.clone(), profile, protocols, assignment })

@@ -9,6 +9,7 @@ mod classic_member;
 mod describe;
 mod group;
 mod heartbeat;
+mod index;
 mod migrate;
 mod pattern;
 mod reconcile;
@@ -25,11 +26,13 @@ pub use self::assignor::Assignor;
 pub(crate) use self::classic_member::ClassicTerms;
 pub(crate) use self::group::{ConsumerChange, ConsumerGroup, Subscription};
 pub(crate) use self::reconcile::{Current, Progress};
+pub(crate) use self::validate::{check_name, check_subscription_size};
 use crate::admin::not_found;
 use crate::coordinator::Group;
 use crate::embedded::NamedPartitions;
 use crate::record::Change;
-use crate::{Caller, Coordinator, Record, Refusal, Topics};
+use crate::topics::Catalog;
+use crate::{Caller, Coordinator, Record, Refusal};
 
 /// Topic ids with partition indexes.
 pub(crate) type Partitions = BTreeSet<(Uuid, i32)>;
@@ -49,8 +52,16 @@ pub(crate) fn by_topic(partitions: &Partitions) -> BTreeMap<Uuid, Vec<i32>> {
     topics
 }
 
+/// In order of name, without the topics that do not exist.
+pub(crate) fn by_name(partitions: &Partitions, topics: &Catalog) -> Vec<(String, i32)> {
+    let named = partitions.iter().filter_map(|&(id, index)| Some((topics.name_of(id)?.to_owned(), index)));
+    let mut named: Vec<_> = named.collect();
+    named.sort();
+    named
+}
+
 /// Leaves out topics that do not exist.
-fn by_id(partitions: &NamedPartitions, topics: &Topics) -> Partitions {
+fn by_id(partitions: &NamedPartitions, topics: &Catalog) -> Partitions {
     let known = partitions.iter().filter_map(|(name, indexes)| Some((topics.get(name)?.id, indexes)));
     known.flat_map(|(id, indexes)| indexes.iter().map(move |index| (id, *index))).collect()
 }
@@ -67,9 +78,11 @@ impl Coordinator {
         let group_id = request.group_id.as_str();
         let is_free = |group: &Group| matches!(group, Group::Classic(_)) && group.is_empty();
         if request.member_epoch == JOIN && self.groups.get(group_id).is_none_or(is_free) {
+            self.check_room_for_group(group_id)?;
             self.remove_group(group_id);
-            let change = Change::Consumer(ConsumerChange::Epoch(Some(0)));
-            self.write([Record { group_id: group_id.to_owned(), change }]);
+            let epoch = Some(self.config.initial_group_epoch);
+            let changes = [ConsumerChange::Epoch(epoch), ConsumerChange::TargetEpoch(epoch)].map(Change::Consumer);
+            self.write(changes.map(|change| Record { group_id: group_id.to_owned(), change }));
         }
         let outcome = self.step(group_id, now_ms, |group, step| {
             if request.member_epoch == JOIN {
@@ -77,7 +90,7 @@ impl Coordinator {
             }
             match group {
                 Group::Consumer(group) => group.heartbeat(caller, request, step),
-                Group::Classic(_) => Err(not_found(group_id, Some(group), "consumer")),
+                Group::Classic(_) | Group::Share(_) => Err(not_found(group_id, Some(group), "consumer")),
             }
         });
         outcome.unwrap_or_else(|| Err(not_found(group_id, None, "consumer")))

@@ -1,5 +1,7 @@
 //! Moving one member from what it holds to its target.
 
+use std::collections::BTreeMap;
+
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
@@ -16,6 +18,8 @@ pub(crate) struct Current {
     pub assigned: Partitions,
     /// Taken from the member, which has not yet said that it let go.
     pub revoking: Partitions,
+    /// The epoch at which it got each of `assigned` and `revoking`.
+    pub held_since: BTreeMap<(Uuid, i32), i32>,
 }
 
 /// The numbers are stored.
@@ -46,51 +50,77 @@ impl Current {
         Err(Refusal::new(ResponseError::FencedMemberEpoch, message))
     }
 
-    fn holds(&self, partition: &(Uuid, i32)) -> bool {
-        self.assigned.contains(partition) || self.revoking.contains(partition)
+    pub(super) fn has_held_since(&self, partition: &(Uuid, i32), epoch: i32) -> bool {
+        self.held_since.get(partition).is_some_and(|&since| since <= epoch)
+    }
+
+    /// The state that follows this one. A partition that is revoked and assigned again counts as new.
+    fn followed_by(&self, epoch: i32, progress: Progress, assigned: Partitions, revoking: Partitions) -> Self {
+        let since = |partition: &(Uuid, i32)| match self.held_since.get(partition) {
+            Some(&since) if self.assigned.contains(partition) || revoking.contains(partition) => since,
+            _ => epoch,
+        };
+        let held_since = assigned.union(&revoking).map(|partition| (*partition, since(partition))).collect();
+        Self { epoch, previous_epoch: self.epoch, progress, assigned, revoking, held_since }
     }
 }
 
 impl ConsumerGroup {
     pub(super) fn is_held(&self, partition: &(Uuid, i32)) -> bool {
-        self.members.values().any(|member| member.current.holds(partition))
+        self.index.holders.count(partition) > 0
     }
 
     /// Takes a member one step towards its target, and says whether its assignment changed. `owned` is what the member
-    /// says it holds; when it does not say, it may hold anything that it was given.
-    pub(super) fn reconcile(&mut self, member_id: &str, owned: Option<&Partitions>, step: &mut Step) -> bool {
+    /// says it holds; when it does not say, it may hold anything that it was given. A member that has `resubscribed`
+    /// loses the topics that it dropped at once, whatever its target.
+    pub(super) fn reconcile(
+        &mut self,
+        member_id: &str,
+        owned: Option<&Partitions>,
+        resubscribed: bool,
+        step: &mut Step,
+    ) -> bool {
         let Some(member) = self.members.get(member_id) else { return false };
         let current = &member.current;
         let still_owns = |partitions: &Partitions| {
             !partitions.is_empty() && owned.is_none_or(|owned| !owned.is_disjoint(partitions))
         };
-        if current.has_reached(self.target_epoch) || still_owns(&current.revoking) {
+        let is_waiting = current.has_reached(self.target_epoch) || still_owns(&current.revoking);
+        if is_waiting && !resubscribed {
             return false;
         }
-        let revoking = &current.assigned - &member.target;
-        let next = if still_owns(&revoking) {
-            Current {
-                epoch: current.epoch + i32::from(current.progress == Progress::Revoking),
-                previous_epoch: current.epoch,
-                progress: Progress::Revoking,
-                assigned: &current.assigned & &member.target,
-                revoking,
+        let subscribed = self.topics_of(&member.subscription);
+        let within_subscription = |partitions: &Partitions| -> Partitions {
+            partitions.iter().filter(|(topic_id, _)| subscribed.contains_key(topic_id)).copied().collect()
+        };
+        let next = if is_waiting {
+            let assigned = within_subscription(&current.assigned);
+            if assigned == current.assigned {
+                return false;
+            }
+            let revoking = &(&current.assigned - &assigned) | &current.revoking;
+            if still_owns(&revoking) {
+                current.followed_by(current.epoch, Progress::Revoking, assigned, revoking)
+            } else {
+                current.followed_by(current.epoch, current.progress, assigned, Partitions::new())
             }
         } else {
-            let is_free = |partition: &&_| current.holds(partition) || !self.is_held(partition);
-            let assigned: Partitions = member.target.iter().filter(is_free).copied().collect();
-            Current {
-                epoch: self.target_epoch,
-                previous_epoch: current.epoch,
-                progress: if assigned == member.target { Progress::Stable } else { Progress::AwaitingRelease },
-                assigned,
-                revoking: Partitions::new(),
+            let target = within_subscription(&member.target);
+            let revoking = &current.assigned - &target;
+            if still_owns(&revoking) {
+                current.followed_by(current.epoch, Progress::Revoking, &current.assigned & &target, revoking)
+            } else {
+                let is_free =
+                    |partition: &&(Uuid, i32)| current.held_since.contains_key(*partition) || !self.is_held(partition);
+                let assigned: Partitions = target.iter().filter(is_free).copied().collect();
+                let progress = if assigned == target { Progress::Stable } else { Progress::AwaitingRelease };
+                current.followed_by(self.target_epoch, progress, assigned, Partitions::new())
             }
         };
         let reassigned = next.assigned != current.assigned;
         if next != *current {
             self.write(ConsumerChange::Current(member_id.to_owned(), Some(next)), step);
-            self.entry(member_id).time_revocation(step);
+            self.member_mut(member_id).time_revocation(step);
         }
         reassigned
     }

@@ -2,42 +2,61 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use uuid::Uuid;
+
 use super::assignor::Candidate;
-use super::{Assignor, ConsumerChange, ConsumerGroup, Subscription, pattern};
+use super::{Assignor, ConsumerChange, ConsumerGroup, JOIN, Partitions, Subscription, pattern};
 use crate::step::Step;
-use crate::{Config, TopicInfo, Topics};
+use crate::{Config, Topics};
 
 impl ConsumerGroup {
-    /// Stores a member's subscription, and brings the group epoch and the targets up to date.
-    pub(super) fn subscribe(&mut self, member_id: &str, new: Subscription, step: &mut Step) {
+    /// Stores a member's subscription, and brings the group epoch and the targets up to date. Says whether the member
+    /// wants other topics than before.
+    pub(super) fn subscribe(&mut self, member_id: &str, new: Subscription, step: &mut Step) -> bool {
         let old = self.members.get(member_id).map(|member| &member.subscription);
-        let wants_other_topics = old.is_none_or(|old| old.topics != new.topics || old.regex != new.regex);
+        let is_new = old.is_none();
+        let resubscribed = match old {
+            Some(old) => old.topics != new.topics || old.regex != new.regex,
+            // A member needs an epoch above that of a join, even if it wants nothing.
+            None => !new.topics.is_empty() || !new.regex.is_empty() || self.target_epoch == JOIN,
+        };
+        let old_assignor = self.assignor(step.config);
+        if is_new {
+            step.log_join(member_id, &new.client_id);
+        }
         if old != Some(&new) {
             self.write(ConsumerChange::Subscription(member_id.to_owned(), Some(new)), step);
         }
-        let topics_changed = (wants_other_topics || !self.topics_are_checked) && self.refresh_topics(step);
-        if wants_other_topics || topics_changed {
-            self.raise_epoch(step);
+        let may_be_stale = resubscribed || self.checked_serial != Some(step.topics.serial());
+        let topics_changed = may_be_stale && self.refresh_topics(step);
+        if resubscribed {
+            self.raise_epoch(if is_new { "a member joined" } else { "a subscription changed" }, step);
+        } else if topics_changed {
+            self.raise_epoch("a subscribed topic changed", step);
+        } else if self.assignor(step.config) != old_assignor {
+            self.raise_epoch("the members prefer another assignor", step);
         }
-        if self.epoch > self.target_epoch {
+        let interval_ms = i64::from(step.config.consumer_assignment_interval_ms);
+        let is_too_soon = interval_ms > 0 && self.assigned_ms.is_some_and(|at_ms| step.now_ms < at_ms + interval_ms);
+        if self.epoch > self.target_epoch && !is_too_soon {
             self.assign(step);
         }
+        resubscribed
     }
 
     /// Looks up the subscribed topics afresh, and says whether they changed.
     pub(super) fn refresh_topics(&mut self, step: &mut Step) -> bool {
-        let subscriptions = || self.members.values().map(|member| &member.subscription);
-        let regexes: BTreeSet<_> = subscriptions().map(|it| &it.regex).filter(|regex| !regex.is_empty()).collect();
-        self.patterns.retain(|regex, _| regexes.contains(regex));
-        for regex in regexes {
-            if !self.patterns.contains_key(regex) {
+        self.patterns.retain(|regex, _| self.index.regexes.count(regex) > 0);
+        for regex in self.index.regexes.keys() {
+            if !regex.is_empty() && !self.patterns.contains_key(regex) {
                 self.patterns.extend(pattern::compile(regex).map(|compiled| (regex.clone(), compiled)));
             }
         }
-        let named = subscriptions().flat_map(|it| &it.topics).filter_map(|name| step.topics.get_key_value(name));
-        let matched = self.patterns.values().flat_map(|it| step.topics.iter().filter(|(name, _)| it.is_match(name)));
+        let all = step.topics.all();
+        let named = self.index.topics.keys().filter_map(|name| all.get_key_value(name));
+        let matched = self.patterns.values().flat_map(|it| all.iter().filter(|(name, _)| it.is_match(name)));
         let found: BTreeMap<_, _> = named.chain(matched).collect();
-        self.topics_are_checked = true;
+        self.checked_serial = Some(step.topics.serial());
         if found.iter().map(|(name, info)| (*name, *info)).eq(&self.topics) {
             return false;
         }
@@ -47,35 +66,72 @@ impl ConsumerGroup {
     }
 
     fn assign(&mut self, step: &mut Step) {
+        let assignor = self.assignor(step.config);
+        let targets = match self.unassigned.take() {
+            Some(unassigned) if assignor == Assignor::Uniform && self.index.all_subscribe_alike() => {
+                self.level(unassigned)
+            }
+            _ => self.assign_afresh(assignor),
+        };
+        for (id, target) in targets {
+            if self.members[&id].target != target {
+                self.write(ConsumerChange::Target(id, Some(target)), step);
+            }
+        }
+        self.write(ConsumerChange::TargetEpoch(Some(self.epoch)), step);
+        self.unassigned = Some(Partitions::new());
+        self.assigned_ms = Some(step.now_ms);
+    }
+
+    fn assign_afresh(&self, assignor: Assignor) -> BTreeMap<String, Partitions> {
         let candidates = self.members.iter().map(|(id, member)| Candidate {
             id,
             instance_id: member.subscription.instance_id.as_deref(),
-            topics: self.topics_of(&member.subscription).map(|info| (info.id, info.partitions)).collect(),
+            topics: self.topics_of(&member.subscription),
             previous: &member.target,
         });
-        let targets = self.assignor(step.config).assign(&candidates.collect::<Vec<_>>());
-        let changed = self.members.iter().zip(targets).filter(|((_, member), target)| member.target != *target);
-        let changes: Vec<_> =
-            changed.map(|((id, _), target)| ConsumerChange::Target(id.clone(), Some(target))).collect();
-        for change in changes {
-            self.write(change, step);
-        }
-        self.write(ConsumerChange::TargetEpoch(Some(self.epoch)), step);
+        let targets = assignor.assign(&candidates.collect::<Vec<_>>());
+        self.members.keys().cloned().zip(targets).collect()
     }
 
-    fn topics_of(&self, subscription: &Subscription) -> impl Iterator<Item = &TopicInfo> {
+    /// What the uniform assignor gives members that subscribe alike, found by looking only at those whose target
+    /// changes. It returns their new targets.
+    fn level(&self, mut unassigned: Partitions) -> BTreeMap<String, Partitions> {
+        let total = self.topics.values().map(|info| info.partitions as usize).sum::<usize>();
+        let share = total / self.members.len().max(1);
+        // No more members give or take than there are partitions to move, so the ends of `loads` are enough.
+        let lacking = self.index.loads.iter().map_while(|(load, _)| share.checked_sub(*load).filter(|lack| *lack > 0));
+        let excess = self.index.loads.iter().rev().map_while(|(load, _)| load.checked_sub(share + 2));
+        let moves = unassigned.len() + lacking.sum::<usize>() + excess.map(|extra| extra + 1).sum::<usize>();
+        let ends = self.index.loads.iter().take(moves).chain(self.index.loads.iter().rev().take(moves));
+        let mut loads: BTreeSet<(usize, &str)> = ends.map(|(load, id)| (*load, id.as_str())).collect();
+        let mut targets: BTreeMap<String, Partitions> =
+            loads.iter().map(|&(_, id)| (id.to_owned(), self.members[id].target.clone())).collect();
+        while let Some((load, taker)) = loads.pop_first() {
+            let partition = unassigned.pop_first().or_else(|| {
+                let (giver_load, giver) = loads.pop_last().filter(|(giver_load, _)| *giver_load >= load + 2)?;
+                loads.insert((giver_load - 1, giver));
+                targets.get_mut(giver)?.pop_last()
+            });
+            let (Some(partition), Some(target)) = (partition, targets.get_mut(taker)) else { break };
+            target.insert(partition);
+            loads.insert((load + 1, taker));
+        }
+        targets
+    }
+
+    /// The partition count of each topic of a subscription.
+    pub(super) fn topics_of(&self, subscription: &Subscription) -> BTreeMap<Uuid, i32> {
         let pattern = self.patterns.get(&subscription.regex);
-        let wanted = self.topics.iter().filter(move |(name, _)| {
+        let wanted = self.topics.iter().filter(|(name, _)| {
             subscription.topics.contains(*name) || pattern.is_some_and(|pattern| pattern.is_match(name))
         });
-        wanted.map(|(_, info)| info)
+        wanted.map(|(_, info)| (info.id, info.partitions)).collect()
     }
 
     /// The assignor that most members ask for. The order of the config breaks a tie.
     pub fn assignor(&self, config: &Config) -> Assignor {
-        let votes = |assignor: &Assignor| {
-            self.members.values().filter(|it| it.subscription.assignor.as_deref() == Some(assignor.name())).count()
-        };
+        let votes = |assignor: &Assignor| self.index.assignors.count(assignor.name());
         config.assignors.iter().copied().rev().max_by_key(votes).unwrap_or(Assignor::Uniform)
     }
 }

@@ -1,7 +1,7 @@
 //! The checks that a heartbeat meets before any group is looked at.
 
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::ConsumerGroupHeartbeatRequest;
+use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, TopicName};
 
 use super::{AWAY, JOIN, pattern};
 use crate::record::{MAX_STORED_BYTES, MAX_STRING_BYTES};
@@ -18,10 +18,7 @@ pub(super) fn check_heartbeat(
     check_name("GroupId", Some(&request.group_id))?;
     check_name("InstanceId", request.instance_id.as_deref())?;
     check_name("RackId", request.rack_id.as_deref())?;
-    if request.subscribed_topic_names.iter().flatten().map(|name| name.len() + 2).sum::<usize>() > MAX_STORED_BYTES {
-        let message = format!("SubscribedTopicNames is over {MAX_STORED_BYTES} bytes long.");
-        return Err(Refusal::new(ResponseError::InvalidRequest, message));
-    }
+    check_subscription_size(request.subscribed_topic_names.as_deref())?;
     if let Some(problem) = missing_field(request) {
         return Err(Refusal::new(ResponseError::InvalidRequest, problem));
     }
@@ -33,7 +30,10 @@ pub(super) fn check_heartbeat(
             return Err(Refusal::new(ResponseError::UnsupportedAssignor, message));
         }
     }
-    if let Some(regex) = request.subscribed_topic_regex.as_deref().filter(|regex| !regex.is_empty()) {
+    if let Some(regex) = request.subscribed_topic_regex.as_deref()
+        && !regex.is_empty()
+        && request.member_epoch >= JOIN
+    {
         pattern::compile(regex).map_err(|cause| {
             let message = format!("SubscribedTopicRegex is not a valid regular expression: {cause}");
             Refusal::new(ResponseError::InvalidRegularExpression, message)
@@ -42,7 +42,15 @@ pub(super) fn check_heartbeat(
     Ok(())
 }
 
-fn check_name(field: &str, name: Option<&str>) -> Result<(), Refusal> {
+pub(crate) fn check_subscription_size(names: Option<&[TopicName]>) -> Result<(), Refusal> {
+    if names.unwrap_or_default().iter().map(|name| name.len() + 2).sum::<usize>() > MAX_STORED_BYTES {
+        let message = format!("SubscribedTopicNames is over {MAX_STORED_BYTES} bytes long.");
+        return Err(Refusal::new(ResponseError::InvalidRequest, message));
+    }
+    Ok(())
+}
+
+pub(crate) fn check_name(field: &str, name: Option<&str>) -> Result<(), Refusal> {
     let problem = match name {
         Some(name) if name.trim().is_empty() => format!("{field} can't be empty."),
         Some(name) if name.len() > MAX_STRING_BYTES => format!("{field} is over {MAX_STRING_BYTES} bytes long."),

@@ -1,6 +1,9 @@
 //! The value layouts. Each comment names the schema in Kafka's `group-coordinator` module.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::wire::{DecodeError, Decoded, Reader, Writer};
 use crate::classic::{Profile, Snapshot, StoredMember};
@@ -12,16 +15,16 @@ pub(super) trait Value: Sized {
     fn decode(bytes: &[u8]) -> Decoded<Self>;
 }
 
-/// OffsetCommitValue 3, or 1 to hold an expiry time.
+/// OffsetCommitValue 3, or 1 to hold an expiry time. The topic id is no part of it.
 impl Value for CommittedOffset {
     fn encode(&self) -> Bytes {
-        let Self { offset, leader_epoch, metadata, commit_ms, expire_ms } = self;
-        match expire_ms {
-            Some(expire_ms) => Writer::plain(1).i64(*offset).string(metadata).i64(*commit_ms).i64(*expire_ms).finish(),
-            None => {
-                Writer::plain(3).i64(*offset).i32(leader_epoch.unwrap_or(-1)).string(metadata).i64(*commit_ms).finish()
-            }
-        }
+        let mut writer = Writer::plain(if self.expire_ms.is_some() { 1 } else { 3 });
+        writer.i64(self.offset);
+        match self.expire_ms {
+            Some(expire_ms) => writer.string(&self.metadata).i64(self.commit_ms).i64(expire_ms),
+            None => writer.i32(self.leader_epoch.unwrap_or(-1)).string(&self.metadata).i64(self.commit_ms),
+        };
+        writer.finish()
     }
 
     fn decode(bytes: &[u8]) -> Decoded<Self> {
@@ -36,6 +39,7 @@ impl Value for CommittedOffset {
             metadata: reader.string()?,
             commit_ms: reader.i64()?,
             expire_ms: if version == 1 { Some(reader.i64()?) } else { None },
+            topic_id: None,
         })
     }
 }
@@ -168,28 +172,57 @@ impl Value for Current {
     fn encode(&self) -> Bytes {
         let mut writer = Writer::flexible(0);
         writer.i32(self.epoch).i32(self.previous_epoch).i8(self.progress as i8);
-        write_partitions(&mut writer, &self.assigned);
-        write_partitions(&mut writer, &self.revoking).no_tags().finish()
+        for partitions in [&self.assigned, &self.revoking] {
+            writer.array(by_topic(partitions), |writer, (id, indexes)| {
+                let epochs = indexes.iter().map(|index| self.held_since[&(id, *index)]);
+                writer.uuid(id).array(indexes.iter().copied(), Writer::i32);
+                writer.first_tag(|writer| writer.array(epochs, Writer::i32))
+            });
+        }
+        writer.no_tags().finish()
     }
 
     fn decode(bytes: &[u8]) -> Decoded<Self> {
         let mut reader = open(bytes)?;
+        let epoch = reader.i32()?;
+        let previous_epoch = reader.i32()?;
+        let progress = match reader.i8()? {
+            0 => Progress::Stable,
+            1 => Progress::Revoking,
+            2 => Progress::AwaitingRelease,
+            _ => return Err(DecodeError::Malformed),
+        };
+        let assigned = read_held(&mut reader, epoch)?;
+        let revoking = read_held(&mut reader, epoch)?;
         Ok(Self {
-            epoch: reader.i32()?,
-            previous_epoch: reader.i32()?,
-            progress: match reader.i8()? {
-                0 => Progress::Stable,
-                1 => Progress::Revoking,
-                2 => Progress::AwaitingRelease,
-                _ => return Err(DecodeError::Malformed),
-            },
-            assigned: read_partitions(&mut reader)?,
-            revoking: read_partitions(&mut reader)?,
+            epoch,
+            previous_epoch,
+            progress,
+            assigned: assigned.keys().copied().collect(),
+            revoking: revoking.keys().copied().collect(),
+            held_since: assigned.into_iter().chain(revoking).collect(),
         })
     }
 }
 
-fn open(bytes: &[u8]) -> Decoded<Reader<'_>> {
+/// Partitions with the epoch at which each was assigned. The first release stored none, so `member_epoch` stands in.
+fn read_held(reader: &mut Reader, member_epoch: i32) -> Decoded<BTreeMap<(Uuid, i32), i32>> {
+    let mut held = BTreeMap::new();
+    reader.array::<(), ()>(|reader| {
+        let id = reader.uuid()?;
+        let indexes: Vec<_> = reader.array(Reader::i32)?;
+        let epochs: Vec<_> = match reader.tags()? {
+            Some(field) => Reader::flexible(field).array(Reader::i32)?,
+            None => Vec::new(),
+        };
+        let epochs = epochs.into_iter().chain(std::iter::repeat(member_epoch));
+        held.extend(indexes.into_iter().map(|index| (id, index)).zip(epochs));
+        Ok(())
+    })?;
+    Ok(held)
+}
+
+pub(super) fn open(bytes: &[u8]) -> Decoded<Reader<'_>> {
     let mut reader = Reader::flexible(bytes);
     reader.expect_version(0)?;
     Ok(reader)
@@ -212,11 +245,11 @@ fn read_terms(bytes: &[u8]) -> Decoded<ClassicTerms> {
     Ok(ClassicTerms { session_timeout_ms, protocols })
 }
 
-fn write_partitions<'w>(writer: &'w mut Writer, partitions: &Partitions) -> &'w mut Writer {
+pub(super) fn write_partitions<'w>(writer: &'w mut Writer, partitions: &Partitions) -> &'w mut Writer {
     writer.array(by_topic(partitions), |writer, (id, indexes)| writer.uuid(id).array(indexes, Writer::i32).no_tags())
 }
 
-fn read_partitions(reader: &mut Reader) -> Decoded<Partitions> {
+pub(super) fn read_partitions(reader: &mut Reader) -> Decoded<Partitions> {
     let topics: Vec<Vec<_>> = reader.array(|reader| {
         let id = reader.uuid()?;
         let partitions = reader.array(|reader| Ok((id, reader.i32()?)))?;

@@ -6,7 +6,7 @@ use uuid::Uuid;
 /// The longest string that Kafka's layouts hold. Requests with longer names are refused before they make a record.
 pub(crate) const MAX_STRING_BYTES: usize = i16::MAX as usize;
 
-/// Why a record of `__consumer_offsets` could not be read.
+/// Why a record of a coordinator's log could not be read.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
     /// A field is cut off, null where it may not be, or not UTF-8.
@@ -47,6 +47,10 @@ impl Writer {
     }
 
     pub fn i8(&mut self, value: i8) -> &mut Self {
+        self.raw(&value.to_be_bytes())
+    }
+
+    pub fn i16(&mut self, value: i16) -> &mut Self {
         self.raw(&value.to_be_bytes())
     }
 
@@ -178,7 +182,10 @@ impl<'a> Reader<'a> {
         let mut first = None;
         for _ in 0..self.varint()? {
             let (tag, length) = (self.varint()?, self.varint()?);
-            first = first.or(Some(self.take(length)?).filter(|_| tag == 0));
+            let field = self.take(length)?;
+            if tag == 0 {
+                first = Some(field);
+            }
         }
         Ok(first)
     }

@@ -1,4 +1,7 @@
+use std::collections::{BTreeMap, BTreeSet};
+
 use kafka_protocol::ResponseError::*;
+use kafka_protocol::messages::consumer_group_describe_response::Assignment;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ListGroupsRequest};
 use lowmark_groups::{CommitKind, Committer, Config, GroupKind, GroupState};
 
@@ -142,7 +145,7 @@ fn commits_need_the_members_epoch() {
     assert_eq!(rig.commit(committer("a", 2), offset), Err(StaleMemberEpoch));
     assert_eq!(rig.commit(committer("", -1), offset), Err(UnknownMemberId));
     assert_eq!(rig.commit(committer("a", 1), offset), Ok(()));
-    assert_eq!(rig.commit_in(7, committer("a", 2), offset), Err(IllegalGeneration));
+    assert_eq!(rig.commit_in(7, committer("a", 2), offset), Err(StaleMemberEpoch));
     assert_eq!(rig.commit_in(7, committer("", -1), offset), Ok(()));
 }
 
@@ -164,4 +167,74 @@ fn an_empty_group_changes_protocol_and_keeps_its_offsets() {
     rig.stable_pair();
     rig.restart();
     assert_eq!((rig.group().kind, rig.fetch("t", 0, true)), (GroupKind::Classic, Ok(Some(5))));
+}
+
+#[test]
+fn an_earlier_epoch_commits_only_what_the_member_has_held_since() {
+    let mut rig = Rig::new();
+    revoking(&mut rig);
+    let half = holding(&rig, "a", 1, &[0, 1]);
+    assert_eq!(told(&mut rig, half), (2, None));
+    rig.beat(&consumer_beat("b", 2)).unwrap();
+    rig.restart();
+    assert_eq!(rig.commit(committer("a", 1), new_offset("t", 0, 1)), Ok(()));
+    assert_eq!(rig.commit_in(7, committer("a", 1), new_offset("t", 1, 1)), Ok(()));
+    assert_eq!(rig.commit(committer("a", 1), new_offset("t", 2, 1)), Err(StaleMemberEpoch), "it gave that up");
+    assert_eq!(rig.commit(committer("b", 1), new_offset("t", 2, 1)), Err(StaleMemberEpoch), "it got that later");
+
+    rig.config.accepts_earlier_epochs = false;
+    rig.restart();
+    assert_eq!(rig.commit(committer("a", 1), new_offset("t", 0, 1)), Err(StaleMemberEpoch));
+}
+
+#[test]
+fn a_dropped_subscription_is_revoked_even_during_a_revocation() {
+    let mut rig = Rig::new();
+    revoking(&mut rig);
+    let nothing = consumer_beat("a", 1).with_subscribed_topic_names(Some(Vec::new()));
+    assert_eq!(told(&mut rig, nothing), (1, Some(vec![])));
+    assert_eq!(told(&mut rig, consumer_beat("b", 2)), (3, None), "a has not let go yet");
+}
+
+#[test]
+fn targets_are_computed_no_more_often_than_the_assignment_interval() {
+    let mut rig =
+        Rig::with(Config { consumer_assignment_interval_ms: 1000, initial_group_epoch: 1, ..Config::default() });
+    assert_eq!(told(&mut rig, consumer_join("a", &["t"])), (2, Some(vec![0, 1, 2, 3])));
+    assert_eq!(told(&mut rig, consumer_join("b", &["u"])), (2, Some(vec![])));
+    rig.advance(1000);
+    assert_eq!(told(&mut rig, consumer_beat("b", 2)), (3, Some(vec![0, 1])));
+}
+
+#[test]
+fn joins_and_leaves_keep_the_targets_even_and_move_no_more_than_they_must() {
+    let targets = |rig: &Rig| -> BTreeMap<String, BTreeSet<i32>> {
+        let members = rig.coordinator.describe_consumer_group(GROUP).unwrap().members.into_iter();
+        let indexes = |target: Assignment| target.topic_partitions.into_iter().flat_map(|it| it.partitions).collect();
+        members.map(|member| (member.member_id.to_string(), indexes(member.target_assignment))).collect()
+    };
+    for seed in 0..20 {
+        let (mut rig, mut rng) = (Rig::new(), fastrand::Rng::with_seed(seed));
+        let total = rng.usize(1..40);
+        rig.create_topic("w", total as i32);
+        rig.beat(&consumer_join("first", &["w"])).unwrap();
+        for round in 0..25 {
+            let before = targets(&rig);
+            for id in before.keys().filter(|_| rng.u8(0..8) == 0) {
+                rig.beat(&consumer_beat(id, -1)).unwrap();
+            }
+            rig.beat(&consumer_join(&format!("{}-{round}", rng.u8(..)), &["w"])).unwrap();
+            let after = targets(&rig);
+            let (share, extras) = (total / after.len(), total % after.len());
+            assert!(after.values().all(|target| (share..=share + 1).contains(&target.len())), "seed {seed}");
+            let mut all: Vec<_> = after.values().flatten().copied().collect();
+            all.sort_unstable();
+            assert_eq!(all, Vec::from_iter(0..total as i32), "seed {seed}");
+            let had = after.keys().filter_map(|id| before.get(id)).map(BTreeSet::len);
+            let best = had.clone().map(|count| count.min(share)).sum::<usize>()
+                + had.filter(|count| *count > share).count().min(extras);
+            let kept = after.iter().filter_map(|(id, target)| Some((before.get(id)? & target).len())).sum::<usize>();
+            assert_eq!(kept, best, "seed {seed}");
+        }
+    }
 }

@@ -3,7 +3,10 @@
 mod classic;
 mod consumer;
 mod layouts;
+mod limits;
 mod migration;
 mod offsets;
 mod replay;
 mod rig;
+mod share;
+mod transactions;

@@ -138,3 +138,15 @@ fn a_commit_too_large_for_one_batch_is_refused_whole() {
     let outcomes = rig.step(|it, now_ms| it.commit_offsets(&tool(), &offsets, now_ms));
     assert_eq!((outcomes, rig.log.len()), (vec![Err(InvalidCommitOffsetSize); 1024], 0));
 }
+
+#[test]
+fn offsets_do_not_return_on_a_new_topic_when_their_tombstones_were_lost() {
+    let mut rig = Rig::new();
+    rig.commit(committer("", -1), new_offset("t", 0, 500)).unwrap();
+    rig.commit(committer("", -1), new_offset("u", 0, 7)).unwrap();
+    let durable = rig.log.len();
+    rig.create_topic("t", 4);
+    rig.log.truncate(durable);
+    rig.restart();
+    assert_eq!((rig.fetch("t", 0, true), rig.fetch("u", 0, true)), (Ok(None), Ok(Some(7))));
+}

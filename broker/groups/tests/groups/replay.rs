@@ -196,3 +196,16 @@ fn consumers_that_keep_heartbeating_settle() {
         assert!(matches!(world.rig.group().state, GroupState::Stable | GroupState::Empty), "seed {seed}");
     }
 }
+
+#[test]
+fn a_move_leaves_what_a_new_coordinator_would_load() {
+    for seed in 0..40 {
+        let mut world = world(seed);
+        (0..100).for_each(|_| world.act());
+        let rig = &mut world.rig;
+        let loaded = rig.replayed(&rig.log);
+        rig.step(|coordinator, now_ms| coordinator.hand_over(|_| true, now_ms));
+        assert_eq!(stored(&rig.coordinator), stored(&loaded), "seed {seed}");
+        assert_eq!(rig.replies.len() as u64, rig.waiters, "seed {seed}: a request is still parked");
+    }
+}

@@ -21,7 +21,7 @@ pub type Outcome = Result<(), ResponseError>;
 
 #[derive(Clone, Debug)]
 pub enum Entry {
-    Record { key: Bytes, value: Option<Bytes>, transaction: Option<i64> },
+    Record { key: Bytes, value: Option<Bytes>, header: Option<Bytes>, transaction: Option<i64> },
     Marker { producer_id: i64, committed: bool },
 }
 
@@ -38,6 +38,11 @@ pub struct Rig {
 
 pub fn text(value: &str) -> StrBytes {
     value.to_owned().into()
+}
+
+/// A record's key, value and header.
+pub fn parts_of(mut record: lowmark_records::Record) -> (Bytes, Option<Bytes>, Option<Bytes>) {
+    (record.key.unwrap(), record.value, record.headers.pop().and_then(|header| header.value))
 }
 
 pub fn error_of(code: i16) -> Option<ResponseError> {
@@ -142,9 +147,9 @@ impl Rig {
 
     fn append(&mut self, records: &[Record], transaction: Option<i64>) {
         for record in records {
-            let (key, value) = record.encode();
-            assert_eq!(Record::decode(&key, value.as_deref()).as_ref(), Ok(record));
-            self.log.push(Entry::Record { key, value, transaction });
+            let (key, value, header) = parts_of(record.encode());
+            assert_eq!(Record::decode(&key, value.as_deref(), header.as_deref()).as_ref(), Ok(record));
+            self.log.push(Entry::Record { key, value, header, transaction });
         }
     }
 
@@ -153,8 +158,8 @@ impl Rig {
         for entry in log {
             match entry {
                 Entry::Marker { producer_id, committed } => coordinator.end_transaction(*producer_id, *committed),
-                Entry::Record { key, value, transaction } => {
-                    coordinator.apply(&Record::decode(key, value.as_deref()).unwrap(), *transaction);
+                Entry::Record { key, value, header, transaction } => {
+                    coordinator.apply(&Record::decode(key, value.as_deref(), header.as_deref()).unwrap(), *transaction);
                 }
             }
         }

@@ -4,7 +4,7 @@
 
 use lowmark_storage::Fsync;
 
-use super::{Definition, INT_MAX, Kind, LONG_MAX, checks, double, flag, int, list, long, text, unset};
+use super::{Definition, INT_MAX, Kind, LONG_MAX, checks, double, flag, int, list, long, short, text, unset};
 use crate::config::ConfigError;
 use crate::config::broker::Layers;
 use crate::config::value::FromConfig;
@@ -36,6 +36,11 @@ broker_config! {
     max_versions: Vec<(String, i16)> = text("api.max.versions", "").checked_by(checks::max_versions);
     real_error_bounds: bool = text("fetch.error.bounds", "hidden").one_of(&["hidden", "real"]).cluster_wide() => |text| Some(text? == "real");
     fsync: Fsync = unset("fsync", Kind::String).one_of(&["always", "interval", "never"]);
+    max_committed_offset_bytes: usize = long("max.committed.offset.bytes", "268435456").at_least(1);
+    max_committed_offsets: usize = int("max.committed.offsets", "1500000").at_least(1);
+    max_group_bytes: usize = long("max.group.bytes", "268435456").at_least(1);
+    max_groups: usize = int("max.groups", "100000").at_least(1);
+    max_transactional_ids: usize = int("max.transactional.ids", "100000").at_least(1);
     max_partitions: usize = int("max.partitions", "100000").at_least(1).cluster_wide();
     authorizer_class_name: String = text("authorizer.class.name", "");
     super_users: Option<String> = unset("super.users", Kind::String).unlisted();
@@ -60,6 +65,15 @@ broker_config! {
     group_max_size: usize = int("group.max.size", INT_MAX).at_least(1);
     group_min_session_timeout_ms: i32 = int("group.min.session.timeout.ms", "6000");
     log_cleaner_backoff_ms: i64 = long("log.cleaner.backoff.ms", "15000").at_least(0).cluster_wide();
+    group_consumer_assignment_interval_ms: i32 = int("group.consumer.assignment.interval.ms", "1000").cluster_wide().since_4();
+    group_share_delivery_count_limit: i32 = int("group.share.delivery.count.limit", "5").at_least(2);
+    group_share_heartbeat_interval_ms: i32 = int("group.share.heartbeat.interval.ms", "5000").at_least(1);
+    group_share_max_share_sessions: i32 = int("group.share.max.share.sessions", "2000").since_4();
+    group_share_max_size: usize = short("group.share.max.size", "200").at_least(1);
+    group_share_partition_max_record_locks: i64 = int("group.share.partition.max.record.locks", "2000").between(100, 10000);
+    group_share_record_lock_duration_ms: i32 = int("group.share.record.lock.duration.ms", "30000").at_least(1000);
+    group_share_session_timeout_ms: i32 = int("group.share.session.timeout.ms", "45000").at_least(1);
+    transaction_sweep_interval_ms: i64 = int("transaction.abort.timed.out.transaction.cleanup.interval.ms", "10000").at_least(1);
     log_retention_check_interval_ms: i64 = long("log.retention.check.interval.ms", "300000").at_least(1);
     max_connections: usize = int("max.connections", "10000").at_least(0).cluster_wide();
     max_request_partition_size_limit: usize = int("max.request.partition.size.limit", "2000").at_least(1);

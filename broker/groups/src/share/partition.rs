@@ -1,0 +1,313 @@
+//! One share-partition: which of a partition's records a share group has delivered, and how often.
+//!
+//! Records below `start` are done with. From there to the end of the last run they are in flight: each is available,
+//! locked for one member, or done. Those beyond have never been delivered. As in Kafka, a lock is not stored, nor is
+//! the delivery that it counts until it ends.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError;
+
+use super::{AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, Quota};
+use crate::{Refusal, ShareConfig};
+
+/// A batch is delivered whole even past `share.partition.max.record.locks`, but by no more than this many records.
+const MAX_EXCESS_LOCKS: i64 = 10_000;
+
+#[derive(Debug, Default)]
+pub(super) struct SharePartition {
+    start: i64,
+    /// By first offset, without holes, the first at `start`.
+    runs: BTreeMap<i64, Run>,
+    /// The leader epoch under which the locks were given.
+    leader_epoch: i32,
+}
+
+/// Consecutive records in the same state. `end` is exclusive.
+#[derive(Clone, Debug)]
+struct Run {
+    end: i64,
+    state: State,
+    deliveries: i16,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum State {
+    Available,
+    Locked {
+        member_id: Arc<str>,
+        until_ms: i64,
+    },
+    /// Accepted, rejected, delivered too often, or never to be delivered.
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StoredPartition {
+    pub start: i64,
+    pub runs: Vec<StoredRun>,
+}
+
+/// It begins where the run before it ends.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StoredRun {
+    pub end: i64,
+    pub is_done: bool,
+    pub deliveries: i16,
+}
+
+impl Run {
+    fn is_locked_by(&self, member: &str) -> bool {
+        matches!(&self.state, State::Locked { member_id, .. } if **member_id == *member)
+    }
+
+    fn release(&mut self, config: &ShareConfig) {
+        self.state = if self.deliveries >= config.delivery_count_limit { State::Done } else { State::Available };
+    }
+}
+
+impl SharePartition {
+    pub fn load(stored: &StoredPartition) -> Self {
+        let mut partition = Self { start: stored.start, ..Self::default() };
+        for run in &stored.runs {
+            let state = if run.is_done { State::Done } else { State::Available };
+            partition.runs.insert(partition.end(), Run { end: run.end, state, deliveries: run.deliveries });
+        }
+        partition
+    }
+
+    pub fn stored(&self) -> StoredPartition {
+        let runs = self.runs.values().map(|run| StoredRun {
+            end: run.end,
+            is_done: run.state == State::Done,
+            deliveries: run.deliveries - i16::from(matches!(run.state, State::Locked { .. })),
+        });
+        StoredPartition { start: self.start, runs: runs.collect() }
+    }
+
+    pub fn start(&self) -> i64 {
+        self.start
+    }
+
+    fn end(&self) -> i64 {
+        self.runs.last_key_value().map_or(self.start, |(_, run)| run.end)
+    }
+
+    pub fn run_count(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// How many records at or above the start are done.
+    pub fn done_count(&self) -> i64 {
+        self.runs.iter().filter(|(_, run)| run.state == State::Done).map(|(first, run)| run.end - first).sum()
+    }
+
+    /// Where to read next, unless every record that may be in flight is locked.
+    pub fn next_offset(&self, config: &ShareConfig) -> Option<i64> {
+        match self.runs.iter().find(|(_, run)| run.state == State::Available) {
+            Some((first, _)) => Some(*first),
+            None => (self.end() - self.start < config.max_record_locks).then_some(self.end()),
+        }
+    }
+
+    /// A new leader knows only what is stored, so it holds no locks.
+    pub fn follow_leader(&mut self, leader_epoch: i32) {
+        if leader_epoch > self.leader_epoch {
+            *self = Self { leader_epoch, ..Self::load(&self.stored()) };
+        }
+    }
+
+    /// Gives up on the records of `offsets` that nobody holds, since the log has none to deliver there. Says whether
+    /// there were any.
+    pub fn skip(&mut self, offsets: Range<i64>) -> bool {
+        if offsets.start > self.end() || offsets.is_empty() {
+            return false;
+        }
+        self.extend_to(offsets.end);
+        let mut skipped = false;
+        for run in self.runs_in(offsets).filter(|run| run.state == State::Available) {
+            run.state = State::Done;
+            skipped = true;
+        }
+        self.tidy();
+        skipped
+    }
+
+    /// Locks the available records of `batches`, which were read from `fetch_offset`. Also says whether any were
+    /// skipped: those that compaction removed, and those that are not for consumers.
+    pub fn acquire(
+        &mut self,
+        lock: (&str, i64),
+        fetch_offset: i64,
+        batches: &[FetchedBatch],
+        quota: Quota,
+        config: &ShareConfig,
+    ) -> (Vec<Acquired>, bool) {
+        let (member_id, until_ms) = lock;
+        let state = State::Locked { member_id: member_id.into(), until_ms };
+        let mut acquired = Vec::new();
+        let mut skipped = false;
+        let mut wanted = quota.max_records;
+        let mut position = fetch_offset;
+        for batch in batches {
+            if wanted <= 0 || position > self.end() {
+                break;
+            }
+            skipped |= self.skip(position..batch.offsets.start);
+            position = position.max(batch.offsets.start);
+            if batch.is_deliverable {
+                let most = if quota.is_strict { wanted } else { i64::MAX };
+                self.take_in(batch.offsets.end, most, quota.is_strict, config);
+                wanted -= self.lock(position..batch.offsets.end, most, &state, &mut acquired);
+            } else {
+                skipped |= self.skip(position..batch.offsets.end);
+            }
+            position = position.max(batch.offsets.end);
+        }
+        self.tidy();
+        (acquired, skipped)
+    }
+
+    /// Puts at most `most` new records below `end` in flight, if there is room for any.
+    fn take_in(&mut self, end: i64, most: i64, is_strict: bool, config: &ShareConfig) {
+        let room = config.max_record_locks - (self.end() - self.start);
+        if room > 0 {
+            let room = if is_strict { room } else { room + MAX_EXCESS_LOCKS };
+            self.extend_to(end.min(self.end().saturating_add(room.min(most))));
+        }
+    }
+
+    /// Locks at most `most` of the available records in `offsets`, and returns how many.
+    fn lock(&mut self, offsets: Range<i64>, most: i64, state: &State, acquired: &mut Vec<Acquired>) -> i64 {
+        self.split_at(offsets.start);
+        self.split_at(offsets.end);
+        let available = self.runs.range(offsets.start..offsets.end.max(offsets.start));
+        let available = available.filter(|(_, run)| run.state == State::Available);
+        let mut count = 0;
+        for whole in available.map(|(first, run)| *first..run.end).collect::<Vec<_>>() {
+            let taken = whole.start..whole.end.min(whole.start.saturating_add(most - count));
+            let Some(run) = self.runs_in(taken.clone()).next() else { break };
+            run.state = state.clone();
+            run.deliveries = run.deliveries.saturating_add(1);
+            count += taken.end - taken.start;
+            match acquired.last_mut() {
+                Some(last) if last.offsets.end == taken.start && last.deliveries == run.deliveries => {
+                    last.offsets.end = taken.end;
+                }
+                _ => acquired.push(Acquired { offsets: taken, deliveries: run.deliveries }),
+            }
+        }
+        count
+    }
+
+    /// Applies all of the acknowledgements or none. Those below the start are ignored. A renewed lock lasts until
+    /// `renewed_until_ms`.
+    pub fn acknowledge(
+        &mut self,
+        member_id: &str,
+        acknowledgements: &[Acknowledgement],
+        renewed_until_ms: i64,
+        config: &ShareConfig,
+    ) -> Result<(), Refusal> {
+        for acknowledgement in acknowledgements {
+            self.check(member_id, acknowledgement, config)?;
+        }
+        for Acknowledgement { offsets, kind } in acknowledgements {
+            for run in self.runs_in(offsets.clone()) {
+                match (kind, &mut run.state) {
+                    (AcknowledgeType::Renew, State::Locked { until_ms, .. }) => *until_ms = renewed_until_ms,
+                    (AcknowledgeType::Release, State::Locked { .. }) => run.release(config),
+                    (_, State::Locked { .. }) => run.state = State::Done,
+                    _ => {}
+                }
+            }
+        }
+        self.tidy();
+        Ok(())
+    }
+
+    fn check(&self, member_id: &str, acknowledgement: &Acknowledgement, config: &ShareConfig) -> Result<(), Refusal> {
+        let invalid = |message| Err(Refusal::new(ResponseError::InvalidRecordState, message));
+        let Range { start, end } = acknowledgement.offsets;
+        if end <= self.start {
+            return Ok(());
+        }
+        if self.runs.is_empty() {
+            return invalid("The records have not been acquired.");
+        }
+        if end > self.end() {
+            return Err(Refusal::new(ResponseError::InvalidRequest, "The offsets lie past the acquired records."));
+        }
+        let mut runs = self.runs.range(..end).rev().take_while(|(_, run)| run.end > start);
+        if !runs.all(|(_, run)| run.is_locked_by(member_id)) {
+            return invalid("The member does not hold the records. Their lock may have run out.");
+        }
+        if acknowledgement.kind == AcknowledgeType::Renew && !config.renews_locks {
+            return invalid("share.renew.acknowledge.enable is off for this group.");
+        }
+        Ok(())
+    }
+
+    /// Ends the locks chosen by member id and deadline, and says whether there were any.
+    pub fn release_where(&mut self, chosen: impl Fn(&str, i64) -> bool, config: &ShareConfig) -> bool {
+        let mut released = false;
+        for run in self.runs.values_mut() {
+            if matches!(&run.state, State::Locked { member_id, until_ms } if chosen(member_id, *until_ms)) {
+                run.release(config);
+                released = true;
+            }
+        }
+        self.tidy();
+        released
+    }
+
+    pub fn next_deadline_ms(&self) -> Option<i64> {
+        let deadlines = self.runs.values().filter_map(|run| match run.state {
+            State::Locked { until_ms, .. } => Some(until_ms),
+            _ => None,
+        });
+        deadlines.min()
+    }
+
+    fn extend_to(&mut self, end: i64) {
+        if end > self.end() {
+            self.runs.insert(self.end(), Run { end, state: State::Available, deliveries: 0 });
+        }
+    }
+
+    /// Makes a run begin at `offset`, if that is in flight.
+    fn split_at(&mut self, offset: i64) {
+        if let Some((_, run)) = self.runs.range_mut(..offset).next_back()
+            && run.end > offset
+        {
+            let upper = run.clone();
+            run.end = offset;
+            self.runs.insert(offset, upper);
+        }
+    }
+
+    /// The runs that make up the part of `offsets` that is in flight.
+    fn runs_in(&mut self, offsets: Range<i64>) -> impl Iterator<Item = &mut Run> {
+        self.split_at(offsets.start);
+        self.split_at(offsets.end);
+        self.runs.range_mut(offsets).map(|(_, run)| run)
+    }
+
+    /// Moves the start past what is done, and joins neighbours that are alike.
+    fn tidy(&mut self) {
+        for (first, run) in std::mem::take(&mut self.runs) {
+            match self.runs.last_entry() {
+                None if run.state == State::Done => self.start = run.end,
+                Some(mut last)
+                    if last.get().state == run.state
+                        && (run.state == State::Done || last.get().deliveries == run.deliveries) =>
+                {
+                    last.get_mut().end = run.end;
+                }
+                _ => _ = self.runs.insert(first, run),
+            }
+        }
+    }
+}
