@@ -74,13 +74,15 @@ fn continues(before: &Found, after: &Found) -> bool {
     (before.next(), before.end().delta) == (after.base(), after.header.base.delta)
 }
 
-/// The last unbroken run of segments that reaches back to its own start. What lies before it was being removed.
+/// Finds the last unbroken run of segments that reaches back to its own start, and to a list of all producers at or below
+/// that. What lies before it was being removed.
 fn chain_with_start(files: &[Found], mark: Option<SyncMark>) -> Range<usize> {
     let mut end = files.len();
     for run in files.chunk_by(continues).rev() {
         let marked = mark.filter(|mark| run.iter().any(|found| found.name.id == mark.segment_id));
         let written = run.iter().filter_map(|found| Some(found.segment.as_ref()?.end().start)).max();
-        if written.is_some() && written.max(marked.map(|mark| mark.start)) >= Some(run[0].name.base) {
+        let snapshot = run.iter().filter_map(|found| found.segment.as_ref()).find(|segment| segment.is_snapshot());
+        if snapshot.is_some_and(|snapshot| written.max(marked.map(|mark| mark.start)) >= Some(snapshot.base())) {
             return end - run.len()..end;
         }
         end -= run.len();

@@ -171,3 +171,16 @@ fn a_full_disk_fails_an_append_but_a_failed_sync_ends_them() {
     assert!(log.offline().is_some() && log.append(&plain("c"), NOW).is_err() && !log.needs_flush());
     assert_eq!(log.bounds().high_watermark.0, 0);
 }
+
+#[test]
+fn a_segment_that_inherits_producers_does_not_outlive_a_lost_write_before_it() {
+    let (disk, mut log) = fresh(&LogConfig::default());
+    append_all(&mut log, (0..8).map(|id| idempotent(producer(id), 0, "a")));
+    flush(&mut log);
+    append_all(&mut log, [plain("b")]);
+    log.truncate_prefix(KafkaOffset(9), NOW).unwrap();
+    let first = &files_ending(&disk, "log")[0];
+    disk.open(first).set_len(disk.files()[first].len() as u64 - 3).unwrap();
+    let log = open(&disk, &LogConfig::default());
+    assert_eq!((log.bounds().end.0, log.producers().len()), (8, 8));
+}
