@@ -57,6 +57,7 @@ impl Lab {
         let mut receipts = Vec::new();
         for batch in self.cluster().computing(plan).await? {
             let partition = &topic.partitions[batch.partition as usize];
+            partition.create_folder().await;
             let receipt = partition.append(&batch.valid, Access::default(), Acks::Leader, None)?;
             for (offset, index) in (receipt.base.0..).zip(batch.records) {
                 positions[index] = Position { partition: batch.partition, offset };
