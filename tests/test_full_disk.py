@@ -27,7 +27,7 @@ def full_broker(disk, start_broker):
     broker = start_broker(data_dir=disk / "data", topics=["t"])
     kafka.commit(broker, "g", "t", 1)
     with Connection(broker.kafka) as link:
-        for size in 3000, 300, 30, 0:
+        for size in 100_000, 3000, 300, 30, 0:
             record = batch(values=[bytes(size)])
             while Partition(link, "t").produce(record)["error"] == 0:
                 pass

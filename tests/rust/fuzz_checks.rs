@@ -29,4 +29,4 @@ macro_rules! targets {
     };
 }
 
-targets!(batch properties recovery request rules scenario schema schemas_records);
+targets!(batch jaas payload properties records recovery request rules samples scenario schema schemas_records);

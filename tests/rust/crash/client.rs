@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kafka_protocol::messages::alter_client_quotas_request::{EntityData, EntryData, OpData};
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -70,6 +71,16 @@ impl<'a> Client<'a> {
             }
             Operation::SetMaxMessageBytes(bytes) => {
                 self.set_config(BROKER_RESOURCE, "", "message.max.bytes", *bytes).await
+            }
+            Operation::SetQuota(rate) => {
+                let entity =
+                    EntityData::default().with_entity_type(text("client-id")).with_entity_name(Some(text("other")));
+                let change = OpData::default().with_key(text("producer_byte_rate")).with_value((*rate).into());
+                let entry = EntryData::default().with_entity(vec![entity]).with_ops(vec![change]);
+                check(
+                    self.link.call(&AlterClientQuotasRequest::default().with_entries(vec![entry])).await?.entries[0]
+                        .error_code,
+                )
             }
             Operation::Produce(name, value) => {
                 self.produce(produce_request(name, one_record(BatchBuilder::new(Codec::None), *value))).await
@@ -206,7 +217,9 @@ impl<'a> Client<'a> {
         self.init_producer().await?;
         let listed = self.link.call_at(12, &MetadataRequest::default().with_topics(None)).await?.topics;
         let max_message_bytes = self.dynamic_config(BROKER_RESOURCE, "", "message.max.bytes").await?;
-        let mut state = State { max_message_bytes, ..State::default() };
+        let quotas = self.link.call(&DescribeClientQuotasRequest::default()).await?.entries.unwrap_or_default();
+        let quota = quotas.first().map(|entry| entry.values[0].value as u32);
+        let mut state = State { max_message_bytes, quota, ..State::default() };
         for name in TOPICS {
             let committed_offset = self.committed_offset(name).await?;
             let Some(found) = listed.iter().find(|topic| topic.name == Some(topic_name(name))) else {

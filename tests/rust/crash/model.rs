@@ -12,6 +12,8 @@ pub struct State {
     pub topics: BTreeMap<String, Topic>,
     /// The dynamic default of `message.max.bytes`.
     pub max_message_bytes: Option<u32>,
+    /// The quota of some other client, which stands for all metadata that is kept in sections.
+    pub quota: Option<u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,6 +40,7 @@ pub enum Operation {
     AddPartitions(String, usize),
     SetRetention(String, u32),
     SetMaxMessageBytes(u32),
+    SetQuota(u32),
     Produce(String, u32),
     DeleteRecords(String),
     CommitOffset(String, u32),
@@ -57,7 +60,8 @@ impl Operation {
             3 => Self::AddPartitions(name, topic.partitions + 1),
             4 => Self::SetRetention(name, value),
             5 => Self::SetMaxMessageBytes(value),
-            6..10 => Self::Produce(name, value),
+            6 => Self::SetQuota(value),
+            7..10 => Self::Produce(name, value),
             10 => Self::DeleteRecords(name),
             11..14 => Self::CommitOffset(name, value),
             14..18 => {
@@ -84,6 +88,7 @@ impl State {
             Operation::AddPartitions(name, total) => next.topic(name).partitions = *total,
             Operation::SetRetention(name, bytes) => next.topic(name).retention_bytes = Some(*bytes),
             Operation::SetMaxMessageBytes(bytes) => next.max_message_bytes = Some(*bytes),
+            Operation::SetQuota(rate) => next.quota = Some(*rate),
             Operation::Produce(name, value) => next.topic(name).records.push(*value),
             Operation::DeleteRecords(name) => next.topic(name).records.clear(),
             Operation::CommitOffset(name, offset) => next.topic(name).committed_offset = Some(*offset),

@@ -3,10 +3,14 @@
 //! `tests/rust/fuzz_checks.rs` compiles this folder too, so it may use only the root package's dependencies.
 
 pub mod batch;
+pub mod jaas;
+pub mod payload;
 pub mod properties;
+pub mod records;
 pub mod recovery;
 pub mod request;
 pub mod rules;
+pub mod samples;
 pub mod scenario;
 pub mod schema;
 pub mod schemas_records;

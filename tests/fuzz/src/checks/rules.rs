@@ -2,13 +2,16 @@
 
 use lowmark_lab::{Rule, parse_rules};
 
-const SEEDS: [&str; 4] = [
+const SEEDS: [&str; 6] = [
     r#"{"api": "Fetch", "topic": "t", "partition": 0, "action": "truncate", "before": -1, "at": "after_read"}"#,
     r#"[{"api": "Produce", "action": "error", "error": "NOT_LEADER_OR_FOLLOWER", "skip": 2, "times": 0},
         {"api": "JoinGroup", "client_id": "é\"", "broker": 1, "action": "delay", "ms": 50}]"#,
     r#"{"api": "Fetch", "action": "one_batch", "partial": true}
        {"api": "Consume", "action": "restamp_start", "before": 3}"#,
     r#"{"api": "Produce", "action": "lose_reply"} {"api": "Metadata", "action": "hold"}"#,
+    r#"{"api": "*", "client_id": "orders-*", "action": "disconnect", "share": 0.25, "seed": 7}
+       {"api": "EndTxn", "transactional_id": "t*", "action": "error", "error": "REQUEST_TIMED_OUT", "at": "after_read"}"#,
+    r#"{"api": "registry", "action": "error", "status": 503} {"api": "OffsetCommit", "group": "g", "action": "hold"}"#,
 ];
 
 pub fn seeds() -> Vec<Vec<u8>> {
