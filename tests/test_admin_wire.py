@@ -15,7 +15,7 @@ from harness import Broker, wait_until
 from harness.kafka import create_topic, produce
 from harness.wire import call
 
-TOPIC, BROKER, GROUP = 2, 4, 32
+TOPIC, BROKER, GROUP, UNKNOWN_TYPE = 2, 4, 32, 64
 SET, DELETE, APPEND, SUBTRACT = range(4)
 FROM_TOPIC, FROM_BROKER, FROM_CLUSTER, FROM_SETTINGS, FROM_DEFAULT = range(1, 6)
 UNKNOWN_TOPIC, NOT_LEADER, INVALID_TOPIC, UNSUPPORTED_VERSION, INVALID_PARTITIONS = 3, 6, 17, 35, 37
@@ -100,7 +100,7 @@ def test_each_described_resource_fails_alone_unless_its_type_is_unknown(shared_b
 
     assert errors((TOPIC, "absent"), (TOPIC, "a b"), (BROKER, "")) == [UNKNOWN_TOPIC, INVALID_TOPIC, 0]
     assert errors((BROKER, "1"), (BROKER, "x")) == [INVALID_REQUEST] * 2
-    assert errors((GROUP, "g"), (BROKER, "")) == [INVALID_REQUEST] * 2
+    assert errors((UNKNOWN_TYPE, "g"), (BROKER, "")) == [INVALID_REQUEST] * 2
 
 
 def test_describe_configs_v0_marks_defaults(shared_broker):
@@ -178,7 +178,7 @@ def test_one_bad_change_fails_all_of_its_resource(shared_broker, change, error):
         (TOPIC, "absent", ("flush.ms", SET, "x"), INVALID_CONFIG),
         (TOPIC, "a b", ("flush.ms", SET, "1"), INVALID_TOPIC),
         (TOPIC, "", ("flush.ms", SET, "1"), INVALID_REQUEST),
-        (GROUP, "g", ("consumer.session.timeout.ms", SET, "50000"), INVALID_REQUEST),
+        (GROUP, "", ("consumer.session.timeout.ms", SET, "50000"), INVALID_REQUEST),
         (BROKER, "1", ("log.retention.ms", SET, "1"), INVALID_REQUEST),
         (BROKER, "0", ("num.partitions", SET, "2"), INVALID_REQUEST),
         (BROKER, "0", ("log.retention.ms", SET, "soon"), INVALID_REQUEST),
