@@ -2,7 +2,7 @@
 
 import pytest
 
-from fidelity.wire import Connection, Partition, batch
+from fidelity.wire import Connection, Partition, batch, create_topic
 from harness.wire import call
 
 WRITES, READS = "producer_byte_rate", "consumer_byte_rate"
@@ -80,3 +80,19 @@ def test_a_fetch_over_its_quota_gets_a_throttle_time_and_no_topics(start_broker)
         assert log.fetch(0)["batches"] == ["0-0"]
         throttle_ms, error, _, topics = link.receive(log.send_fetch(1)).take("ihii")
     assert (throttle_ms > 0, error, topics) == (True, 0, 0)
+
+
+def test_a_client_over_its_share_of_time_is_throttled_for_one_window(start_broker):
+    broker = start_broker(topics=["t"])
+    alter(broker, {"client-id": "busy"}, "request_percentage", 1e-9)
+    assert [write_throttle_ms(broker, client_id, 1) for client_id in ("busy", "other")] == [1000, 0]
+
+
+def test_topics_past_the_mutation_quota_are_refused_or_for_an_old_client_throttled(start_broker):
+    broker = start_broker(settings={"controller.quota.window.size.seconds": "1000"})
+    alter(broker, {"user": None}, "controller_mutation_rate", 0.001)
+    topics = [(name, 6, 1, [], []) for name in "abc"]
+    reply = call(broker.kafka, "CreateTopics", 6, topics=topics, timeout_ms=60_000)
+    assert ([topic["error_code"] for topic in reply["topics"]], reply["throttle_time_ms"] > 0) == ([0, 0, 89], True)
+    with Connection(broker.kafka) as link:
+        assert create_topic(link, "old") == 0

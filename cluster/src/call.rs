@@ -123,7 +123,7 @@ pub struct Call {
     pub effects: Effects,
 }
 
-/// What the journal keeps of a request besides its resources.
+/// What a request says besides its resources.
 #[derive(Clone, Debug, Default)]
 pub struct Details {
     pub member: Option<Arc<str>>,
@@ -134,6 +134,8 @@ pub struct Details {
     pub isolation: Option<Isolation>,
     /// Whether an EndTxn commits.
     pub committed: Option<bool>,
+    /// Whether the request's version knows THROTTLING_QUOTA_EXCEEDED.
+    pub knows_quota_refusal: bool,
 }
 
 /// What became of a request.
@@ -186,6 +188,8 @@ pub struct Resource {
     pub operation: Option<Operation>,
     /// The offset that was asked for or committed, or, for an append or a lookup, the one answered.
     pub offset: Option<i64>,
+    /// How many of the topic's partitions the request creates or deletes.
+    pub mutations: u32,
     /// The producer of the batch that is appended.
     pub producer: Option<Producer>,
     /// The offsets that an append or a share fetch covered.
@@ -266,6 +270,7 @@ impl Resource {
             group: None,
             operation: operation.into(),
             offset: None,
+            mutations: 0,
             producer: None,
             offsets: None,
             served: None,

@@ -10,12 +10,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 
 use crate::acl::Authorizer;
 use crate::config::{BrokerConfig, Profile};
-use crate::quota::{CONSUMER_BYTE_RATE, Meters, PRODUCER_BYTE_RATE};
+use crate::quota::{CONSUMER_BYTE_RATE, Meters, PRODUCER_BYTE_RATE, Quotas, REQUEST_PERCENTAGE};
 use crate::{ApiSpec, Call, Client, Cluster, Details, Effects, Operation, Outcome, Resource, ResourceType};
 
 /// How the lab sees every request, and changes its fate.
@@ -50,6 +51,8 @@ pub struct CutOff;
 pub struct Exchange {
     pub cluster: Cluster,
     pub call: Call,
+    /// `None` if none is set. They are for Kafka's clients alone, which can be told their throttle time.
+    quotas: Option<Arc<Quotas>>,
 }
 
 impl Pipeline {
@@ -69,6 +72,8 @@ impl Cluster {
     }
 
     pub fn begin(&self, api: ApiSpec, client: Arc<Client>) -> Exchange {
+        let quotas = self.section::<Quotas>();
+        let has_quotas = !quotas.0.is_empty() && client.connection.is_some();
         let call = Call {
             id: self.0.pipeline.last_call.fetch_add(1, Ordering::Relaxed) + 1,
             api,
@@ -85,7 +90,7 @@ impl Cluster {
             outcome: Outcome::Abandoned,
             effects: Effects::default(),
         };
-        Exchange { cluster: self.clone(), call }
+        Exchange { cluster: self.clone(), call, quotas: has_quotas.then_some(quotas) }
     }
 
     pub fn new_connection_id(&self) -> u64 {
@@ -140,15 +145,28 @@ impl Exchange {
 
     /// The most that the client's quota lets one fetch return.
     pub fn max_fetch_bytes(&self) -> usize {
-        self.cluster.0.pipeline.meters.max_fetch_bytes(&self.cluster.section(), &self.call.client)
+        let meters = &self.cluster.0.pipeline.meters;
+        self.quotas.as_ref().map_or(usize::MAX, |quotas| meters.max_fetch_bytes(quotas, &self.call.client))
     }
 
-    fn apply_quota(&mut self, key: &'static str, bytes: usize) {
-        // Quotas are for Kafka's clients, which are told their throttle time.
-        if bytes == 0 || self.call.client.connection.is_none() {
-            return;
-        }
-        let throttle_ms = self.cluster.0.pipeline.meters.record(&self.cluster.section(), &self.call.client, key, bytes);
+    /// Whether it is worth measuring the handler for [`Self::count_time`].
+    pub fn has_quotas(&self) -> bool {
+        self.quotas.is_some()
+    }
+
+    /// Counts the time for which the request kept a worker busy.
+    pub fn count_time(&mut self, busy: Duration) {
+        self.count(REQUEST_PERCENTAGE, busy.as_secs_f64() * 100.0);
+    }
+
+    fn count(&mut self, key: &'static str, amount: f64) {
+        self.throttle(|meters, quotas, call| meters.record(quotas, &call.client, key, amount));
+    }
+
+    /// Runs `meter` if there are quotas, and applies the throttle time that it gives.
+    fn throttle(&mut self, meter: impl FnOnce(&Meters, &Quotas, &mut Call) -> u32) {
+        let Some(quotas) = &self.quotas else { return };
+        let throttle_ms = meter(&self.cluster.0.pipeline.meters, quotas, &mut self.call);
         let effects = &mut self.call.effects;
         effects.is_over_quota |= throttle_ms > 0;
         effects.throttle_ms = effects.throttle_ms.max(throttle_ms);
@@ -167,7 +185,9 @@ impl Exchange {
         }
         let is_produce = self.call.details.acks.is_some();
         if is_produce {
-            self.apply_quota(PRODUCER_BYTE_RATE, self.call.bytes);
+            self.count(PRODUCER_BYTE_RATE, self.call.bytes as f64);
+        } else if self.call.resources.iter().any(|resource| resource.mutations > 0) {
+            self.throttle(Meters::record_mutations);
         }
         if self.cluster.hooks_armed() {
             self.call.effects.met_rules = true;
@@ -178,7 +198,10 @@ impl Exchange {
 
     /// Shows the rules what was done, once the call holds the reply's errors. They may add refusals.
     pub async fn after(&mut self) -> Result<(), CutOff> {
-        self.apply_quota(CONSUMER_BYTE_RATE, self.call.resources.iter().map(Resource::served_bytes).sum());
+        let served_bytes: usize = self.call.resources.iter().map(Resource::served_bytes).sum();
+        if served_bytes > 0 && !self.call.effects.is_over_quota {
+            self.count(CONSUMER_BYTE_RATE, served_bytes as f64);
+        }
         let call = &mut self.call;
         call.applied = call.was_handled && call.error.is_none();
         for resource in &mut call.resources {

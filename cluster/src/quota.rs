@@ -1,16 +1,19 @@
-//! Client quotas: what is set, and the meters that turn a byte rate above its quota into a throttle time.
+//! Client quotas: what is set, and the meters that turn a rate above its quota into a throttle time.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::config::BrokerConfig;
-use crate::{BrokerId, Client, Section};
+use crate::{BrokerId, Call, Client, Section};
 
 pub const PRODUCER_BYTE_RATE: &str = "producer_byte_rate";
 pub const CONSUMER_BYTE_RATE: &str = "consumer_byte_rate";
+pub const REQUEST_PERCENTAGE: &str = "request_percentage";
+pub const CONTROLLER_MUTATION_RATE: &str = "controller_mutation_rate";
 /// Meters that have gone quiet are swept out once there are this many, and then whenever their number has doubled.
 const FIRST_SWEEP_AT: usize = 1024;
 
@@ -57,7 +60,7 @@ impl From<Quotas> for Vec<(QuotaEntity, QuotaValues)> {
 impl Quotas {
     /// The most specific quota for this client, in Kafka's order, and the entity whose clients share it.
     fn find(&self, client: &Client, key: &str) -> Option<(f64, QuotaEntity)> {
-        if self.0.is_empty() || client.is_internal {
+        if client.is_internal {
             return None;
         }
         let user = EntityName::Named(client.principal.strip_prefix("User:").unwrap_or(&client.principal).into());
@@ -77,7 +80,7 @@ impl Quotas {
     }
 }
 
-/// The bytes of each recent window, with the time at which it began.
+/// The amount used in each recent window, with the time at which it began.
 type Samples = VecDeque<(Instant, f64)>;
 
 /// Each broker meters for itself, as in Kafka.
@@ -87,6 +90,10 @@ pub(crate) struct Meters {
     window: Duration,
     windows: u32,
     state: Mutex<MeterState>,
+    /// How many seconds' worth of partition changes a client may make at once.
+    mutation_burst_s: f64,
+    /// For each client that changed partitions lately: when it last did, and how many seconds' worth it had then used.
+    mutations: Mutex<HashMap<QuotaEntity, (Instant, f64)>>,
 }
 
 struct MeterState {
@@ -100,6 +107,9 @@ impl Meters {
             window: Duration::from_secs(config.quota_window_size_seconds.unsigned_abs().into()),
             windows: config.quota_window_num.unsigned_abs(),
             state: Mutex::new(MeterState { meters: HashMap::new(), sweep_at: FIRST_SWEEP_AT }),
+            mutation_burst_s: f64::from(config.controller_quota_window_num)
+                * f64::from(config.controller_quota_window_size_seconds),
+            mutations: Mutex::default(),
         }
     }
 
@@ -114,9 +124,9 @@ impl Meters {
         quota.map_or(usize::MAX, |(bound, _)| (bound * self.shortest_span().as_secs_f64()) as usize)
     }
 
-    /// Counts `bytes`, and returns the throttle time in milliseconds. A fetch that is throttled sends nothing, so its
+    /// Counts `amount`, and returns the throttle time in milliseconds. A fetch that is throttled sends nothing, so its
     /// bytes are not kept.
-    pub fn record(&self, quotas: &Quotas, client: &Client, key: &'static str, bytes: usize) -> u32 {
+    pub fn record(&self, quotas: &Quotas, client: &Client, key: &'static str, amount: f64) -> u32 {
         let Some((bound, entity)) = quotas.find(client, key) else { return 0 };
         let now = Instant::now();
         let is_recent = |&(began, _): &(Instant, f64)| now.duration_since(began) < self.window * self.windows;
@@ -128,16 +138,45 @@ impl Meters {
         let samples = state.meters.entry((client.broker, key, entity)).or_default();
         samples.retain(is_recent);
 
-        let total = samples.iter().map(|&(_, bytes)| bytes).sum::<f64>() + bytes as f64;
+        let total = samples.iter().map(|&(_, used)| used).sum::<f64>() + amount;
         let elapsed = samples.front().map_or(Duration::ZERO, |&(began, _)| now.duration_since(began));
         let excess_s = total / bound - elapsed.max(self.shortest_span()).as_secs_f64();
         let throttle_ms = (excess_s * 1000.0).round() as u32;
         if throttle_ms == 0 || key != CONSUMER_BYTE_RATE {
             match samples.back_mut() {
-                Some((began, sum)) if now.duration_since(*began) < self.window => *sum += bytes as f64,
-                _ => samples.push_back((now, bytes as f64)),
+                Some((began, sum)) if now.duration_since(*began) < self.window => *sum += amount,
+                _ => samples.push_back((now, amount)),
             }
         }
-        throttle_ms
+        // Kafka never holds a client back for more than one window on account of its time.
+        if key == REQUEST_PERCENTAGE {
+            throttle_ms.min(self.window.as_millis().try_into().unwrap_or(u32::MAX))
+        } else {
+            throttle_ms
+        }
+    }
+
+    /// Counts the partitions that a call creates or deletes (KIP-599), and returns the throttle time in milliseconds.
+    ///
+    /// A topic is refused only if the quota was used up before it, and only if the client knows that error.
+    pub fn record_mutations(&self, quotas: &Quotas, call: &mut Call) -> u32 {
+        let Some((rate, entity)) = quotas.find(&call.client, CONTROLLER_MUTATION_RATE) else { return 0 };
+        let now = Instant::now();
+        let still_used = |&(at, used_s): &(Instant, f64)| (used_s - now.duration_since(at).as_secs_f64()).max(0.0);
+        let mut clients = self.mutations.lock();
+        clients.retain(|_, usage| still_used(usage) > 0.0);
+        let mut used_s = clients.get(&entity).map_or(0.0, still_used);
+        let knows_refusal = call.details.knows_quota_refusal;
+        let mut is_throttled = !knows_refusal;
+        for topic in call.allowed().filter(|topic| topic.mutations > 0) {
+            if knows_refusal && used_s > self.mutation_burst_s {
+                topic.refusal = Some(ResponseError::ThrottlingQuotaExceeded);
+                is_throttled = true;
+            } else {
+                used_s += f64::from(topic.mutations) / rate;
+            }
+        }
+        clients.insert(entity, (now, used_s));
+        if is_throttled { ((used_s - self.mutation_burst_s) * 1000.0).round() as u32 } else { 0 }
     }
 }

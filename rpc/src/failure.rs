@@ -40,7 +40,7 @@ impl From<AdminError> for Failure {
 }
 
 impl Failure {
-    /// For the journal, which speaks Kafka's codes for both doors.
+    /// The error for the journal, which uses Kafka's codes for gRPC too.
     pub(crate) fn kafka_code(&self) -> Option<ResponseError> {
         match self {
             Self::Partition(error) => Some(error.code()),

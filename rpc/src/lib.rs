@@ -1,6 +1,6 @@
-//! The gRPC door: `lowmark.v1.Log`, with reflection and health.
+//! The gRPC service: `lowmark.v1.Log`, with reflection and health.
 //!
-//! It only translates. Reading, appending and every range check belong to the cluster, so both doors give one answer,
+//! Reading, appending and every range check belong to the cluster, so gRPC and Kafka's protocol give one answer,
 //! and each call passes through the cluster's pipeline under the name `rpc.METHOD`.
 //!
 //! The methods are dispatched here, not by tonic's generated server, so that records can be encoded straight from
@@ -29,7 +29,7 @@ use backlog::Backlog;
 use caller::Caller;
 use wire::{RequestReader, frame};
 
-struct Door {
+struct Service {
     cluster: Cluster,
     requests: RequestReader,
     backlog: Backlog,
@@ -39,32 +39,34 @@ struct Door {
 
 /// Every service of the gRPC listener.
 pub fn router(cluster: Cluster) -> Router {
-    let door =
-        Door { cluster, requests: RequestReader::default(), backlog: Backlog::default(), standard: OnceLock::new() };
-    Router::new().fallback(dispatch).with_state(Arc::new(door))
+    let service =
+        Service { cluster, requests: RequestReader::default(), backlog: Backlog::default(), standard: OnceLock::new() };
+    Router::new().fallback(dispatch).with_state(Arc::new(service))
 }
 
-async fn dispatch(State(door): State<Arc<Door>>, request: Request) -> Response {
+async fn dispatch(State(service): State<Arc<Service>>, request: Request) -> Response {
     let uri = request.uri().clone();
     match uri.path().strip_prefix("/lowmark.v1.Log/") {
         Some(method) => {
-            let mut response = call(&door, method, request).await.unwrap_or_else(Status::into_http);
+            let mut response = call(&service, method, request).await.unwrap_or_else(Status::into_http);
             response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("identity"));
             response
         }
         None => {
-            let Ok(response) = door.standard.get_or_init(standard::router).clone().oneshot(request).await;
+            let Ok(response) = service.standard.get_or_init(standard::router).clone().oneshot(request).await;
             response
         }
     }
 }
 
-async fn call(door: &Door, method: &str, request: Request) -> Result<Response, Status> {
-    let caller = Caller::new(door.cluster.clone(), &request);
-    let (requests, body) = (&door.requests, request.into_body());
+async fn call(service: &Service, method: &str, request: Request) -> Result<Response, Status> {
+    let caller = Caller::new(service.cluster.clone(), &request);
+    let (requests, body) = (&service.requests, request.into_body());
     let reply = match method {
-        "Consume" => consume::consume(&caller, &door.backlog, requests.read(body).await?).await?,
-        "Subscribe" => return Ok(wire::stream(consume::subscribe(caller, &door.backlog, requests.read(body).await?)?)),
+        "Consume" => consume::consume(&caller, &service.backlog, requests.read(body).await?).await?,
+        "Subscribe" => {
+            return Ok(wire::stream(consume::subscribe(caller, &service.backlog, requests.read(body).await?)?));
+        }
         "GetOffsets" => frame(&methods::get_offsets(&caller, requests.read(body).await?).await?),
         "Produce" => frame(&methods::produce(&caller, requests.read(body).await?).await?),
         "DeleteRecords" => frame(&methods::delete_records(&caller, requests.read(body).await?).await?),

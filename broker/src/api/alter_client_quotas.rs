@@ -1,4 +1,4 @@
-//! AlterClientQuotas. The byte rates are enforced; the other quotas are only stored, with a warning.
+//! AlterClientQuotas. A quota on an address is only stored, with a warning.
 
 use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
@@ -9,7 +9,10 @@ use kafka_protocol::messages::alter_client_quotas_request::{EntryData, OpData};
 use kafka_protocol::messages::{AlterClientQuotasRequest, AlterClientQuotasResponse, alter_client_quotas_response};
 use lowmark_cluster::Operation;
 use lowmark_cluster::config::shortened;
-use lowmark_cluster::quota::{CONSUMER_BYTE_RATE, EntityName, PRODUCER_BYTE_RATE, QuotaEntity, Quotas};
+use lowmark_cluster::quota::{
+    CONSUMER_BYTE_RATE, CONTROLLER_MUTATION_RATE, EntityName, PRODUCER_BYTE_RATE, QuotaEntity, Quotas,
+    REQUEST_PERCENTAGE,
+};
 
 use super::refusal::{Refusal, code_and_message};
 use super::{Api, Context, Declaration, Report};
@@ -45,7 +48,7 @@ fn entity(entry: &EntryData) -> Result<QuotaEntity, String> {
 fn check_value(entity: &QuotaEntity, OpData { key, value, .. }: &OpData) -> Result<f64, String> {
     let largest_whole_number = match (key.as_str(), &entity.ip) {
         (PRODUCER_BYTE_RATE | CONSUMER_BYTE_RATE, EntityName::Absent) => Some(i64::MAX as f64),
-        ("request_percentage" | "controller_mutation_rate", EntityName::Absent) => None,
+        (REQUEST_PERCENTAGE | CONTROLLER_MUTATION_RATE, EntityName::Absent) => None,
         ("connection_creation_rate", EntityName::Default | EntityName::Named(_)) => Some(i32::MAX.into()),
         _ => return Err(format!("Invalid configuration key {}", shortened(key))),
     };
@@ -79,8 +82,8 @@ fn apply(quotas: &mut Quotas, entity: QuotaEntity, changes: Changes) {
             values.remove(&key);
             continue;
         };
-        if key != PRODUCER_BYTE_RATE && key != CONSUMER_BYTE_RATE {
-            tracing::warn!("the quota {key} is stored, but only byte rates are enforced");
+        if entity.ip != EntityName::Absent {
+            tracing::warn!("the quota {key} is stored, but not enforced");
         }
         values.insert(key, value);
     }

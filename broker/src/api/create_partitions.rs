@@ -8,7 +8,7 @@ use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_partitions_response::CreatePartitionsTopicResult;
 use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 use lowmark_cluster::config::shortened;
-use lowmark_cluster::{AdminError, Cluster, Named, Operation, ResourceType};
+use lowmark_cluster::{AdminError, Cluster, Named, Operation};
 
 use super::refusal::{Refusal, code_and_message};
 use super::{Api, Context, Declaration, Key, answered_by_resource};
@@ -37,7 +37,11 @@ impl Api for CreatePartitionsRequest {
     const NAMES: &'static [Named] = &[Named::Topic];
 
     fn declare(&self, call: &mut Declaration<'_>) {
-        call.each(ResourceType::Topic, self.topics.iter().map(|topic| topic.name.as_str()), Operation::Alter);
+        call.call.details.knows_quota_refusal = call.version >= 3;
+        for asked in &self.topics {
+            let topic = Key::topic(&asked.name).resource(Operation::Alter);
+            call.changed_topic(topic, |existing| existing.map_or(0, |existing| asked.count.saturating_sub(existing)));
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> CreatePartitionsResponse {

@@ -93,7 +93,16 @@ impl Api for CreateTopicsRequest {
     const NAMES: &'static [Named] = &[Named::Topic];
 
     fn declare(&self, call: &mut Declaration<'_>) {
-        call.each(ResourceType::Topic, self.topics.iter().map(|topic| topic.name.as_str()), Operation::Create);
+        call.call.details.knows_quota_refusal = call.version >= 6;
+        for asked in &self.topics {
+            let count = match (asked.num_partitions, asked.assignments.len()) {
+                (-1, 0) => call.cluster.config().num_partitions,
+                (-1, assigned) => assigned as i32,
+                (count, _) => count,
+            };
+            let topic = Key::topic(&asked.name).resource(Operation::Create);
+            call.changed_topic(topic, |existing| if existing.is_some() { 0 } else { count });
+        }
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> CreateTopicsResponse {

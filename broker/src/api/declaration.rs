@@ -61,6 +61,12 @@ impl Declaration<'_> {
         self.call.resources.push(resource);
     }
 
+    /// A topic whose partitions are created or deleted. `count` gives how many from how many it has, if it exists.
+    pub fn changed_topic(&mut self, topic: Resource, count: impl FnOnce(Option<i32>) -> i32) {
+        let partitions = self.cluster.topic(&topic.name).map(|found| found.partitions.len() as i32);
+        self.add(Resource { mutations: count(partitions).try_into().unwrap_or(0), ..topic });
+    }
+
     /// Partitions that are listed by topic. `describe` gives a partition's index and offset.
     pub fn partitions<'a, P: 'a>(
         &mut self,

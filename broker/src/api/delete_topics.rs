@@ -51,8 +51,10 @@ impl Api for DeleteTopicsRequest {
     const NAMES: &'static [Named] = &[Named::Topic];
 
     fn declare(&self, call: &mut Declaration<'_>) {
+        call.call.details.knows_quota_refusal = call.version >= 5;
         for (name, id) in named(self) {
-            call.add(call.topic(&name.unwrap_or_default(), id, Operation::Delete));
+            let topic = call.topic(&name.unwrap_or_default(), id, Operation::Delete);
+            call.changed_topic(topic, Option::unwrap_or_default);
         }
     }
 

@@ -13,7 +13,7 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
-use lowmark_cluster::{Acks, Leader, Named, Operation, Partition, PartitionError, Receipt, Resource};
+use lowmark_cluster::{Acks, Leader, Named, Operation, Partition, PartitionError, Receipt, Resource, ResourceType};
 use lowmark_groups::TransactionVersion;
 use lowmark_records::{BatchError, BatchHeader, Codec, KafkaOffset};
 use lowmark_storage::AppendError;
@@ -166,16 +166,20 @@ impl Api for ProduceRequest {
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.call.details.acks = Some(self.acks);
-        if let Some(id) = &self.transactional_id {
-            call.transactional_id(id, Operation::Write);
-        }
+        let mut is_transactional = false;
         for data in &self.topic_data {
             let topic = call.topic(&data.name, data.topic_id, Operation::Write);
             for partition in &data.partition_data {
                 let header = partition.records.as_ref().and_then(|records| BatchHeader::parse(records).ok());
+                is_transactional |= header.is_some_and(|header| header.is_transactional());
                 let producer = header.and_then(|header| header.producer());
                 call.add(Resource { producer, ..topic.partition(partition.index, None) });
             }
+        }
+        if let Some(id) = &self.transactional_id {
+            // Kafka asks for a permission on the id only if some batch is part of a transaction.
+            let operation = is_transactional.then_some(Operation::Write);
+            call.call.scope.push(Resource::new(ResourceType::TransactionalId, id.as_str(), operation));
         }
     }
 

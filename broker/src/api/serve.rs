@@ -1,5 +1,9 @@
 //! The one way in which a Kafka request is served, whatever its API.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
@@ -50,7 +54,12 @@ pub(super) async fn serve<R: Api>(
     let handled = match keep_allowed(&mut request, &cx.call) {
         Ok(()) => {
             cx.call.was_handled = true;
-            request.handle(&mut cx).await.into()
+            let mut busy = cx.has_quotas().then_some(Duration::ZERO);
+            let handled = timed(request.handle(&mut cx), &mut busy).await.into();
+            if let Some(busy) = busy {
+                cx.count_time(busy);
+            }
+            handled
         }
         Err(error) => {
             cx.call.refusal = Some(error);
@@ -64,6 +73,19 @@ pub(super) async fn serve<R: Api>(
             Answer::Later(Box::pin(async move { reply(exchange, original, response.await, set_throttle).await }))
         }
     })
+}
+
+/// Adds the time for which `work` runs, and does not wait, to `busy` if that is set.
+async fn timed<T>(work: impl Future<Output = T>, busy: &mut Option<Duration>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|context| {
+        let Some(busy) = busy.as_mut() else { return work.as_mut().poll(context) };
+        let began = Instant::now();
+        let progress = work.as_mut().poll(context);
+        *busy += began.elapsed();
+        progress
+    })
+    .await
 }
 
 /// Takes the refused resources out of `request`, or gives the error that refuses all of it.

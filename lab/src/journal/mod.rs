@@ -101,7 +101,7 @@ impl State {
     }
 
     fn counts_of(&mut self, api: &'static str) -> &mut ApiCounts {
-        // A door passes the same string every time, so its address finds it without reading it.
+        // An API passes the same string every time, so its address finds it without reading it.
         let by_address = self.counts.iter().position(|counts| std::ptr::eq(counts.api, api));
         let index =
             by_address.or_else(|| self.counts.iter().position(|counts| counts.api == api)).unwrap_or_else(|| {

@@ -45,6 +45,8 @@ broker_config! {
     authorizer_class_name: String = text("authorizer.class.name", "");
     super_users: Option<String> = unset("super.users", Kind::String).unlisted();
     allow_everyone_if_no_acl_found: Option<bool> = unset("allow.everyone.if.no.acl.found", Kind::Boolean).unlisted();
+    controller_quota_window_num: i32 = int("controller.quota.window.num", "11").at_least(1);
+    controller_quota_window_size_seconds: i32 = int("controller.quota.window.size.seconds", "1").at_least(1);
     quota_window_num: i32 = int("quota.window.num", "11").at_least(1);
     quota_window_size_seconds: i32 = int("quota.window.size.seconds", "1").at_least(1);
     max_incremental_fetch_session_cache_slots: usize = int("max.incremental.fetch.session.cache.slots", "1000").at_least(0);

@@ -33,8 +33,6 @@ pub(super) const BROKER: &[Definition] = &[
     int("controller.quorum.request.timeout.ms", "2000"),
     int("controller.quorum.retry.backoff.ms", "20"),
     list("controller.quorum.voters", ""),
-    int("controller.quota.window.num", "11").at_least(1),
-    int("controller.quota.window.size.seconds", "1").at_least(1),
     int("controller.socket.timeout.ms", "30000"),
     unset("create.topic.policy.class.name", Kind::Class),
     long("delegation.token.expiry.check.interval.ms", "3600000").at_least(1),
