@@ -96,12 +96,12 @@ def state(broker):
     return [broker.get(path) for path in ("/v1/topics", "/v1/topics/secret", "/v1/groups")], acls, list(users)
 
 
-def walk(broker, link, topic_id, null_lists=False, name=b"secret"):
+def walk(broker, link, topic_id, null_lists=False, name=b"secret", **fields):
     """Sends each version of each API about `name`. Gives each one's reply, and the errors that it journaled."""
     offered = link.call(Api.API_VERSIONS, 0, b"")
     offered.take("h")
     values = {"string": name, "bytes": b"", "records": batch(times=[1]), "uuid": topic_id, "Acks": -1}
-    values |= {"ResourceType": 2, "bool": True, "ValidateOnly": False, "MemberEpoch": 0}
+    values |= {"ResourceType": 2, "bool": True, "ValidateOnly": False, "MemberEpoch": 0} | fields
     answers = {}
     for key, oldest, newest in offered.each(lambda: offered.take("hhh")):
         spec = request_specs()[key]
@@ -125,6 +125,23 @@ def test_a_denied_principal_neither_reads_changes_nor_learns_of_a_resource_throu
     assert [api for api, (reply, _) in by_id.items() if b"secret" in reply] == []
     undenied = {api for (api, _), (_, error) in by_id.items() if not error.endswith("AUTHORIZATION_FAILED")}
     assert undenied == OPEN
+
+
+def test_a_group_and_a_transactional_id_of_its_own_give_a_principal_no_topic(start_broker):
+    broker = start(start_broker)
+    topic_id = make_secrets(broker)
+    kinds = (ResourceType.GROUP, ResourceType.TRANSACTIONAL_ID)
+    grant(broker, *(acl("own", AclOperation.ALL, kind) for kind in kinds))
+    before = broker.get("/v1/topics/secret")
+    own = dict.fromkeys(["GroupId", "GroupsNames", "GroupIds", "TransactionalId", "TransactionalIds"], b"own")
+    with Connection(broker.kafka, "walker") as guest:
+        walk(broker, guest, topic_id, **own)
+        by_id = walk(broker, guest, topic_id, name=b"guess", **own)
+    assert broker.get("/v1/topics/secret") == before
+    assert [api for api, (reply, _) in by_id.items() if b"secret" in reply] == []
+    entries = broker.get("/v1/requests?client_id=walker&topic=secret")
+    assert {"OffsetCommit", "TxnOffsetCommit", "ShareFetch"} <= {entry["api"] for entry in entries}
+    assert [entry["api"] for entry in entries if entry["applied"] or not entry["error"]] == []
 
 
 def test_a_super_user_is_denied_nothing(start_broker):
