@@ -19,6 +19,8 @@ const SIZE_PREFIX_BYTES: usize = 4;
 const SMALL_BUFFER_BYTES: usize = 8 << 10;
 /// A pooled buffer: room for a request of Kafka's default maximum batch size.
 const POOLED_BUFFER_BYTES: usize = (1 << 20) + (64 << 10);
+/// When no pooled buffer is to be had, a request up to this size still gets a buffer, of this size.
+const LAST_RESORT_BYTES: usize = 64 << 10;
 const MAX_POOLED_BUFFERS: usize = 8;
 /// One read takes in up to this much of pipelined frames. A frame cut off at its end is moved, so it is kept small.
 const READ_AHEAD_BYTES: usize = 256 << 10;
@@ -62,11 +64,16 @@ impl BufferPool {
         self.charge(bytes, limit).map(|()| Charge { lent_bytes: self.lent_bytes.clone(), bytes })
     }
 
-    /// Requests of ordinary size may go half over the budget, so that huge ones cannot shut them out.
+    /// Requests of ordinary size may go half over the budget, so that huge ones cannot shut them out. Small ones may
+    /// go further still.
     fn lend(&self, capacity: usize) -> Result<BytesMut, Closed> {
         let ordinary = capacity == POOLED_BUFFER_BYTES;
-        let limit = self.budget_bytes.saturating_add(if ordinary { self.budget_bytes / 2 } else { 0 });
-        self.charge(capacity, limit)?;
+        let beyond_budget = match capacity {
+            POOLED_BUFFER_BYTES => self.budget_bytes / 2,
+            LAST_RESORT_BYTES => self.budget_bytes / 4 * 3,
+            _ => 0,
+        };
+        self.charge(capacity, self.budget_bytes.saturating_add(beyond_budget))?;
         let pooled = if ordinary { self.idle.lock().pop() } else { None };
         Ok(pooled.unwrap_or_else(|| BytesMut::with_capacity(capacity)))
     }
@@ -168,7 +175,10 @@ impl<'a> Frames<'a> {
                 self.buffer.reserve(SMALL_BUFFER_BYTES - held);
                 return Ok(SMALL_BUFFER_BYTES - held);
             }
-            self.borrow(POOLED_BUFFER_BYTES)?;
+            match self.borrow(POOLED_BUFFER_BYTES) {
+                Err(_) if frame <= LAST_RESORT_BYTES => self.borrow(LAST_RESORT_BYTES)?,
+                borrowed => borrowed?,
+            }
         } else if held == self.lent_bytes {
             self.borrow(wanted.min(held * 4))?;
         }
