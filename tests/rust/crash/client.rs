@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
@@ -21,7 +21,8 @@ use lowmark::Broker;
 use lowmark_net::client::{Connection, text};
 use lowmark_records::{AbortedTransaction, BatchBuilder, Codec, KafkaOffset, Producer, read_fetched};
 
-use super::model::{Ending, Operation, State, TOPICS, Topic};
+use super::model::{Ending, Operation, QUEUE, State, TOPICS, Topic};
+use super::share;
 use crate::support::{connect, fetch_request, now_ms, produce_request, topic_name};
 
 const GROUP: &str = "g";
@@ -36,7 +37,7 @@ pub struct Client<'a> {
     link: Connection,
 }
 
-fn check(code: i16) -> Result<()> {
+pub fn check(code: i16) -> Result<()> {
     ResponseError::try_from_code(code).map_or(Ok(()), |error| Err(error.into()))
 }
 
@@ -94,6 +95,10 @@ impl<'a> Client<'a> {
                 check(self.link.call_at(8, &request).await?.topics[0].partitions[0].error_code)
             }
             Operation::Transaction(names, value, ending) => self.transact(names, *value, *ending).await,
+            Operation::AcceptFrom(offset) => {
+                let topic_id = self.broker.lab()?.cluster().topic(QUEUE).context("there is no queue")?.id;
+                share::accept_from(&mut self.link, topic_id, *offset as i64).await
+            }
             Operation::Reset => {
                 let outcome = self.broker.force_reset();
                 self.link = connect(self.broker).await;
@@ -233,6 +238,7 @@ impl<'a> Client<'a> {
                 retention_bytes: self.dynamic_config(TOPIC_RESOURCE, name, "retention.bytes").await?,
                 records: self.committed_records(name).await?,
                 committed_offset,
+                accepted: share::start_offset(&mut self.link, name).await?,
             };
             state.topics.insert(name.into(), topic);
         }

@@ -7,6 +7,7 @@
 
 mod client;
 mod model;
+mod share;
 
 use std::path::Path;
 use std::sync::Arc;

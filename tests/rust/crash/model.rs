@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-pub const TOPICS: [&str; 3] = ["a", "b", "c"];
+/// A share group reads this topic. It gets no transaction and no truncation, so its offsets count its records.
+pub const QUEUE: &str = "queue";
+pub const TOPICS: [&str; 3] = ["a", "b", QUEUE];
 
 /// All that a client can see once no transaction is open.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -23,6 +25,8 @@ pub struct Topic {
     /// The values in partition 0 that a reader of committed records gets.
     pub records: Vec<u32>,
     pub committed_offset: Option<u32>,
+    /// How many records the share group has accepted.
+    pub accepted: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +50,8 @@ pub enum Operation {
     CommitOffset(String, u32),
     /// It writes the value to each topic, and commits it as an offset of each.
     Transaction(Vec<String>, u32, Ending),
+    /// The share group takes the queue's records from this offset on, and accepts them.
+    AcceptFrom(usize),
     Reset,
 }
 
@@ -62,11 +68,13 @@ impl Operation {
             5 => Self::SetMaxMessageBytes(value),
             6 => Self::SetQuota(value),
             7..10 => Self::Produce(name, value),
+            10 | 14..18 if name == QUEUE && topic.accepted < topic.records.len() => Self::AcceptFrom(topic.accepted),
+            10 | 14..18 if name == QUEUE => Self::Produce(name, value),
             10 => Self::DeleteRecords(name),
             11..14 => Self::CommitOffset(name, value),
             14..18 => {
                 let ending = [Ending::Commit, Ending::Commit, Ending::Abort, Ending::LeftOpen][random.usize(..4)];
-                Self::Transaction(state.topics.keys().cloned().collect(), value, ending)
+                Self::Transaction(state.topics.keys().filter(|name| *name != QUEUE).cloned().collect(), value, ending)
             }
             _ => Self::Reset,
         }
@@ -99,6 +107,7 @@ impl State {
                 }
             }
             Operation::Transaction(_, _, Ending::Abort | Ending::LeftOpen) => {}
+            Operation::AcceptFrom(_) => next.topic(QUEUE).accepted = next.topic(QUEUE).records.len(),
             Operation::Reset => next = Self::default(),
         }
         next
