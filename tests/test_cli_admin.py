@@ -69,6 +69,14 @@ def test_a_hint_is_offered_only_when_it_is_near(cli, api, hint):
     assert ("is no API here" in refusal, "did you mean" in refusal) == (True, hint)
 
 
+@pytest.mark.parametrize(
+    ("name", "hint"), [("KAFKA_NUM_PARTITIONS", True), ("num.partition", True), ("foo.bar", False)]
+)
+def test_so_is_the_name_of_a_config(name, hint):
+    refusal = run_lowmark("serve", "--free-ports", "--set", f"{name}=1", check=False).stderr
+    assert (f"Unknown broker config name: {name}." in refusal, "nearest" in refusal) == (True, hint)
+
+
 def test_schemas_why_and_reset(broker, cli):
     broker.create_topic("typed", value_schema='"string"')
     assert rows(cli("schemas"))[1] == ["typed-value", "AVRO", "1", "[1]"]

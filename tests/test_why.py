@@ -55,9 +55,9 @@ def test_a_reset_to_latest(broker):
     assert '"late" began to read orders/0 at offset 5, and so skipped offsets 0 to 4' in text
 
 
-@pytest.mark.parametrize(("protocol", "exists"), [("classic", False), ("classic", True), ("consumer", True)])
-def test_a_misspelt_topic(broker, protocol, exists):
-    state = "is empty" if exists else "does not exist"
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+@pytest.mark.parametrize(("exists", "state"), [(False, "does not exist"), (True, "is empty")])
+def test_a_misspelt_topic(broker, protocol, exists, state):
     broker.append("orders", 0, 1)
     if exists:
         broker.create_topic("order")

@@ -3,7 +3,7 @@
 use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
 use serde_json::{Map, Value};
 
-use crate::LabError;
+use crate::{LabError, near_name};
 
 /// How much of a user's text an error message repeats, or compares with the known names.
 const QUOTED_CHARS: usize = 80;
@@ -70,10 +70,10 @@ impl Fields {
 }
 
 pub(crate) fn unknown_field(name: &str, known: &[&str]) -> LabError {
-    let hint = match nearest(name, known.iter().copied()) {
-        None => "there are none here".into(),
-        Some(near) if strsim::damerau_levenshtein(excerpt(name), near) <= 2 => format!("did you mean `{near}`?"),
-        Some(_) => format!("the fields are {}", known.join(", ")),
+    let hint = match near_name(name, known) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None if known.is_empty() => "there are none here".into(),
+        None => format!("the fields are {}", known.join(", ")),
     };
     LabError::Invalid(format!("unknown field `{}`; {hint}", excerpt(name)))
 }
@@ -156,11 +156,4 @@ pub(crate) fn in_plain_words(error: &serde_json::Error) -> String {
 
 pub(crate) fn excerpt(text: &str) -> &str {
     text.char_indices().nth(QUOTED_CHARS).map_or(text, |(at, _)| &text[..at])
-}
-
-/// The known name that `name` most resembles.
-pub fn nearest<T: AsRef<str>>(name: &str, known: impl IntoIterator<Item = T>) -> Option<T> {
-    let name = excerpt(name).to_lowercase();
-    let likeness = |known: &T| strsim::jaro_winkler(&name, &known.as_ref().to_lowercase());
-    known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
 }

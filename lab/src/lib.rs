@@ -27,7 +27,7 @@ pub use chaos::{ChaosOptions, ChaosStatus};
 pub use coordinators::MemberSelector;
 pub use error::LabError;
 pub use faults::{Action, At, FaultStatus, Faults, Rule, error_name, parse_rules};
-pub use fields::{Fields, nearest};
+pub use fields::Fields;
 pub use groups::{GroupGoal, GroupLag, GroupOffset, GroupView, MemberView, OffsetTarget, PartitionLag, TopicPartition};
 pub use hints::{did_you_mean, near_name};
 pub use journal::{Entry, Event, Journal, ParkedPoll};

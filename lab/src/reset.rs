@@ -106,6 +106,10 @@ impl Lab {
             if group.members.is_empty() && groups.delete(&id).await.is_ok() {
                 continue;
             }
+            // It follows the log start by itself.
+            if group.is_share() {
+                continue;
+            }
             let partitions = self.count_lag(group).await?.partitions;
             let starts: Vec<_> = partitions.iter().map(|at| (&*at.topic, at.partition, at.start_offset)).collect();
             groups.set_offsets(&id, &starts).await.map_err(coordinator_failed)?;

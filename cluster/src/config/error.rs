@@ -7,8 +7,8 @@ const MAX_QUOTED_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ConfigError {
-    #[error("Unknown {scope} config name: {}. The nearest known name is {nearest}.", printable(name))]
-    UnknownName { scope: &'static str, name: String, nearest: &'static str },
+    #[error("Unknown {scope} config name: {}.{}", printable(name), hint(*nearest))]
+    UnknownName { scope: &'static str, name: String, nearest: Option<&'static str> },
     #[error("Invalid value {} for configuration {}: {cause}", printable(value), printable(name))]
     InvalidValue { name: String, value: String, cause: String },
     /// Each value is valid, but not where it stands or beside another.
@@ -45,9 +45,14 @@ impl ConfigError {
         let name = shortened(name);
         // Names are often pasted from a container's environment, as in KAFKA_NUM_PARTITIONS.
         let folded = name.to_lowercase().replace(['_', '-'], ".");
-        let alike = || known.map(|row| row.name).min_by_key(|known| strsim::osa_distance(&folded, known));
-        Self::UnknownName { scope, name, nearest: counterpart.or_else(alike).unwrap_or_default() }
+        let closest = known.map(|row| row.name).min_by_key(|known| strsim::osa_distance(&folded, known));
+        let alike = closest.filter(|closest| strsim::osa_distance(&folded, closest) * 3 <= folded.len() + 1);
+        Self::UnknownName { scope, name, nearest: counterpart.or(alike) }
     }
+}
+
+fn hint(nearest: Option<&str>) -> String {
+    nearest.map_or(String::new(), |name| format!(" The nearest known name is {name}."))
 }
 
 /// Keeps control characters out of logs, and an empty text visible.

@@ -5,7 +5,7 @@ mod offsets;
 
 use std::time::Duration;
 
-use lowmark_groups::{GroupState, GroupSummary};
+use lowmark_groups::{GroupKind, GroupState, GroupSummary};
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
 
@@ -37,6 +37,9 @@ pub struct MemberView {
     pub id: String,
     pub client_id: String,
     pub partitions: Vec<TopicPartition>,
+    /// The topics that it subscribes to by name.
+    #[serde(skip)]
+    pub subscribed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -67,7 +70,12 @@ impl From<GroupSummary> for GroupView {
         let members = group.members.into_iter().map(|member| {
             let partitions =
                 member.partitions.into_iter().map(|(topic, partition)| TopicPartition { topic, partition });
-            MemberView { id: member.id, client_id: member.client_id, partitions: partitions.collect() }
+            MemberView {
+                id: member.id,
+                client_id: member.client_id,
+                partitions: partitions.collect(),
+                subscribed: member.subscribed,
+            }
         });
         let offsets = group.offsets.into_iter().map(|offset| GroupOffset {
             topic: offset.topic,
@@ -86,6 +94,11 @@ impl From<GroupSummary> for GroupView {
 }
 
 impl GroupView {
+    /// A share group commits nothing. Its offsets say where its unacknowledged records start.
+    pub fn is_share(&self) -> bool {
+        self.kind == GroupKind::Share.name()
+    }
+
     pub fn is_rebalancing(&self) -> bool {
         !self.members.is_empty() && self.state != GroupState::Stable.name()
     }
@@ -106,8 +119,7 @@ impl GroupGoal {
 impl Lab {
     /// Every group's id, in order.
     pub async fn group_ids(&self) -> Result<Vec<String>, LabError> {
-        let groups = self.door().groups().summaries().await.map_err(coordinator_failed)?;
-        Ok(groups.into_iter().map(|group| group.id).collect())
+        self.door().groups().ids().await.map_err(coordinator_failed)
     }
 
     /// A group without its lag, which is cheaper to get.

@@ -11,6 +11,8 @@ use crate::coordinators::coordinator_failed;
 use crate::fields::excerpt;
 use crate::{Lab, LabError, did_you_mean};
 
+const SHARE_GROUP: &str = "this is a share group; change its offsets with a Kafka admin client";
+
 /// Where a reset puts a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OffsetTarget {
@@ -54,6 +56,7 @@ impl Lab {
         let offsets: Vec<_> = offsets.iter().map(|one| (one.topic.as_str(), one.partition, one.offset)).collect();
         self.door().groups().set_offsets(group, &offsets).await.map_err(|error| match error {
             ResponseError::InvalidGroupId => LabError::field("group", "this is not a legal group id"),
+            ResponseError::GroupIdNotFound => LabError::Conflict(SHARE_GROUP.into()),
             other => coordinator_failed(other),
         })
     }
@@ -77,8 +80,10 @@ impl Lab {
 
     /// Deletes a group's offsets in one partition of a topic, or in all.
     pub async fn delete_offsets(&self, group: &str, topic: &str, partition: Option<i32>) -> Result<(), LabError> {
-        if self.find_group(group).await?.is_none() {
-            return Err(self.unknown_group(group).await);
+        match self.find_group(group).await? {
+            None => return Err(self.unknown_group(group).await),
+            Some(found) if found.is_share() => return Err(LabError::Conflict(SHARE_GROUP.into())),
+            Some(_) => {}
         }
         self.require_no_members(group).await?;
         let partitions: Vec<_> = self.partitions_of(topic, partition)?.iter().map(|one| (topic, one.index())).collect();

@@ -80,6 +80,7 @@ impl Evidence<'_> {
         }
         for member in self.groups.iter().flat_map(|counted| &counted.group.members) {
             wanted.extend(member.partitions.iter().map(|assigned| (&*assigned.topic, &*member.client_id)));
+            wanted.extend(member.subscribed.iter().map(|topic| (&**topic, &*member.client_id)));
         }
 
         let filled: Vec<_> = self.topics.iter().filter(|topic| has_records(topic)).map(|topic| &*topic.name).collect();
