@@ -436,6 +436,15 @@ def test_the_page_outlasts_a_paused_broker_and_a_held_registry(start_broker, vis
     expect(page.locator("#status")).to_contain_text("version")
 
 
+def test_the_page_opens_with_a_password_in_its_address(start_broker, browser):
+    broker = start_broker(topics=["t"], settings={"sasl.users": "alice:secret"})
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(broker.admin.replace("//", "//alice:secret@"))
+        button(page, "t/0").click()
+        expect(page.locator("#records")).to_have_text("No records here.")
+
+
 def test_looking_does_not_wake_the_registry(durable_broker, visit):
     register(durable_broker, "t")
     write(durable_broker, "t", {"value": {"id": "a"}}, encode=True)

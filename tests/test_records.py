@@ -214,3 +214,25 @@ def test_a_topic_is_altered(cli):
     assert "retention.mss" in cli.error("topics alter t --partitions 4 --config retention.mss=1")
     (topic,) = cli.json("topics describe t")
     assert (len(topic["partitions"]), topic["configs"]) == (3, {"retention.ms": "60000"})
+
+
+@pytest.mark.parametrize(
+    ("batch", "expected"),
+    [
+        ({"records": 1, "compression": "gzip", "timestamp": 7}, {"value": "0", "codec": "gzip", "timestamp_ms": 7}),
+        ({"count": 1, "codec": "lz4", "compression": "gzip", "records": None, "producer": None}, {"codec": "lz4"}),
+        ({"count": 1, "producer": 70, "producer_id": 5}, {"producer_id": 70}),
+        ({"count": 1, "producer": False, "producer_id": 71, "producer_epoch": 1, "sequence": 0}, {"producer_id": 71}),
+        ({"count": 1, "producer": {"epoch": 2, "id": None}, "producer_id": 72}, {"producer_id": 72}),
+        ({"keys": [1], "values": [{"a": [1, 2]}], "timestamps": [9]}, {"key": "1", "value": '{"a":[1,2]}'}),
+        ({"records": [[1, "é"]]}, {"key": None, "value": '[1,"é"]'}),
+        ({"records": [{"value": None, "timestamp": 3, "headers": None}]}, {"value": None, "timestamp_ms": 3}),
+        ({"records": [{"key": None, "key_base64": "aw==", "value_base64": None}]}, {"key": "k", "value": "0"}),
+        ({"batches": [{"records": [{"headers": [{"key": "h"}]}]}]}, {"headers": [{"key": "h", "value": None}]}),
+    ],
+)
+def test_every_spelling_of_an_appended_batch_is_accepted(start_broker, batch, expected):
+    broker = start_broker(topics=["t"])
+    broker.post(f"{LOG}/append", batch)
+    (record,) = broker.get(f"{LOG}/records")["records"]
+    assert {name: record[name] for name in expected} == expected

@@ -12,14 +12,13 @@ import { styled, table } from './widgets.js'
 const SHOWN_ENTRIES = 100
 
 /**
- * The ways in which a request ends without its reply.
+ * The ways in which a rule ends a request without its reply.
  * @type {Record<string, string>}
  */
 const OUTCOME_LABELS = {
   disconnected: 'disconnected',
   reply_lost: 'reply lost',
   dropped: 'dropped',
-  abandoned: 'abandoned',
 }
 
 const journal = byId('journal', HTMLElement)
@@ -30,6 +29,7 @@ const isInUse = watchAttention(journal)
 function result({ error, outcome, bytes }) {
   const failures = [error, OUTCOME_LABELS[outcome]].filter(Boolean)
   if (failures.length > 0) return styled('bad', failures.join(' · '))
+  if (outcome === 'abandoned') return styled('faint', 'client left')
   return styled('faint', bytes > 0 ? byteSize(bytes) : 'ok')
 }
 

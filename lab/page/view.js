@@ -26,9 +26,7 @@ export function setView(changes) {
     if (value === null || value === '') view.delete(name)
     else view.set(name, String(value))
   }
-  const url = new URL(location.href)
-  url.hash = view.toString()
-  history.replaceState(null, '', url)
+  history.replaceState(null, '', `#${view}`)
   announce()
 }
 

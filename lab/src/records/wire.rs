@@ -246,9 +246,9 @@ impl SchemaCodecs {
         warnings
     }
 
-    async fn fetch(&self, key: SchemaKey, subject: &str) -> Result<Option<SchemaCodec>, LabError> {
+    async fn fetch(&self, key: SchemaKey, subject: &str, may_read_log: bool) -> Result<Option<SchemaCodec>, LabError> {
         let Some(registry) = &self.registry else { return Ok(None) };
-        let found = if self.may_read_log {
+        let found = if may_read_log {
             in_time(registry.schema(key, subject)).await?
         } else {
             registry.known_schema(key, subject).await
@@ -262,6 +262,7 @@ impl SchemaCodecs {
     /// Looks up the schemas that `records` name, once each.
     async fn learn(&mut self, records: &[TopicRecord]) {
         let mut failure = None;
+        let mut may_read_log = self.may_read_log;
         for record in records {
             for part in RecordPart::BOTH {
                 let Some((key, _)) = locate(record, part) else { continue };
@@ -272,8 +273,10 @@ impl SchemaCodecs {
                 // After one failure of the registry, the other lookups would only wait as long again.
                 let fetched = match failure.clone() {
                     Some(error) => Err(error),
-                    None => self.fetch(key, &part.subject(&record.topic)).await,
+                    None => self.fetch(key, &part.subject(&record.topic), may_read_log).await,
                 };
+                // A miss has had the registry read its whole log. Binary data can look like thousands of ids.
+                may_read_log &= !matches!(fetched, Ok(None));
                 if let Err(error @ LabError::Failed(_)) = &fetched {
                     failure = Some(error.clone());
                 }

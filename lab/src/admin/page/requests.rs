@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Listing, Reply, filter_text, required};
 use crate::admin::extract::Params;
-use crate::{Entry, FaultStatus, Lab, Outcome, error_name};
+use crate::{Entry, FaultStatus, Lab, error_name};
 
 const RULES_PER_PAGE: usize = 50;
 
@@ -16,7 +16,7 @@ pub(super) async fn rules(State(lab): State<Lab>, query: Params) -> Reply<Listin
 }
 
 fn is_trouble(entry: &Entry) -> bool {
-    entry.error.is_some() || entry.fault.is_some() || entry.outcome != Outcome::Answered
+    entry.error.is_some() || entry.fault.is_some()
 }
 
 /// A word is `rule:ID`, or part of the entry's API, client, `topic/partition`, group or error.
