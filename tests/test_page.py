@@ -458,17 +458,18 @@ def test_looking_does_not_wake_the_registry(durable_broker, visit):
     expect(page.locator("#records td.value .text")).to_have_text(['{"id":"a"}'])
 
 
-def test_a_refresh_costs_one_screenful_with_ten_thousand_topics(start_broker, visit):
-    names = [f"topic-{number:04}" for number in range(10_000)]
-    broker = start_broker(topics=names)
-    broker.post("/v1/groups/all/offsets", {"offsets": [{"topic": name, "partition": 0, "offset": 0} for name in names]})
+def test_a_refresh_costs_one_screenful_with_ten_thousand_partitions(start_broker, visit):
+    names = [f"topic-{number:03}" for number in range(500)]
+    broker = start_broker(topics=[f"{name}:20" for name in names])
+    commits = [{"topic": name, "partition": index, "offset": 0} for name in names for index in range(20)]
+    broker.post("/v1/groups/all/offsets", {"offsets": commits})
     page = visit(broker, "group=all")
     expect(page.locator("#partitions .shown")).to_have_text("1 to 50 of 10,000")
     page.locator("#partitions").get_by_role("button", name="Next").click()
-    expect(row(page, "topic-0099/0")).to_be_visible()
+    expect(row(page, "topic-004/19")).to_be_visible()
     expect(page.locator("#group .shown")).to_have_text("1 to 50 of 10,000")
-    page.get_by_label("Filter partitions").fill("9999/0")
-    expect(page.locator(".log .link")).to_have_text(["topic-9999/0"])
+    page.get_by_label("Filter partitions").fill("499/7")
+    expect(page.locator(".log .link")).to_have_text(["topic-499/7"])
     sizes = page.evaluate("performance.getEntriesByType('resource').map((entry) => entry.decodedBodySize)")
     assert 10_000 < max(sizes) < 25_000
 
