@@ -1,6 +1,5 @@
 //! The partitions that are on screen, with their bounds and the groups' commits in them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -26,15 +25,10 @@ pub(super) struct Commit {
 
 /// Returns the groups' commits in each of `partitions`. It finds none while the coordinator is away.
 pub(super) async fn commits_in(lab: &Lab, partitions: &[&Partition]) -> Vec<Vec<Commit>> {
-    let places: HashMap<_, _> =
-        partitions.iter().enumerate().map(|(at, partition)| ((&**partition.topic(), partition.index()), at)).collect();
+    let places: Vec<_> = partitions.iter().map(|partition| (&**partition.topic(), partition.index())).collect();
     let mut commits: Vec<Vec<Commit>> = partitions.iter().map(|_| Vec::new()).collect();
-    for group in lab.door().groups().summaries().await.unwrap_or_default() {
-        for offset in &group.offsets {
-            if let Some(&at) = places.get(&(offset.topic.as_str(), offset.partition)) {
-                commits[at].push(Commit { group: group.id.clone(), offset: offset.committed.offset });
-            }
-        }
+    for (group, index, offset) in lab.door().groups().committed_in(&places).await.unwrap_or_default() {
+        commits[index].push(Commit { group, offset });
     }
     commits
 }
