@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import socket
 import socketserver
 import struct
@@ -185,8 +186,8 @@ def test_create_can_be_repeated_with_configs_that_the_broker_respells(broker, do
 
 def test_the_command_line_passes_every_scenario_that_needs_no_group():
     def needs_group(scenario):
-        words = ("commit", "Group", "Coordinator", "coordinator", "OffsetFetch", "Heartbeat", "member", "rebalance")
-        return scenario["role"] == "consume" and any(word in json.dumps(scenario) for word in words)
+        words = ("commit ", "Group", "oordinator", "Offset(Fetch|Commit)", "Heartbeat", "member", "rebalance")
+        return scenario["role"] == "consume" and any(re.search("|".join(words), step) for step in scenario["steps"])
 
     scenarios = map(json.loads, run_lowmark("lab", "list", "--json").stdout.splitlines())
     names = [scenario["scenario"] for scenario in scenarios if not needs_group(scenario)]
