@@ -198,6 +198,12 @@ impl Store {
     pub fn format(&self, file: &ClusterFile) -> Result<(), StoreError> {
         // Whoever made the folder may not have synced its name.
         self.sync_dir(parent_dir(&self.root))?;
+        if self.syncs {
+            // Nor those of the folders above it. One that cannot be synced, as on a read-only mount, is not new.
+            for ancestor in self.root.ancestors().skip(1) {
+                let _ = self.disk.sync_dir(parent_dir(ancestor));
+            }
+        }
         self.create_dirs(&self.topics_path())?;
         self.save_cluster(file)
     }
