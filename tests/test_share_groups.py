@@ -123,3 +123,15 @@ def test_a_member_follows_its_partition_through_errors_and_a_new_leader(filled):
 )
 def test_a_bad_group_config_is_refused(broker, name, value):
     assert configure(broker, name, value) == INVALID_CONFIG
+
+
+def test_the_lab_evicts_and_resets_a_share_group(filled):
+    broker = filled()
+    with share_consumer(broker) as consumer:
+        acknowledge(consumer, receive(consumer), AcknowledgeType.ACCEPT, AcknowledgeType.ACCEPT)
+        (member,) = broker.get("/v1/groups/g")["members"]
+        assert broker.post("/v1/groups/g/evict", {"member_id": member["id"]})["member_id"] == member["id"]
+        wait_until(lambda: not list(consumer.poll(0.05)) and broker.get("/v1/groups/g")["members"], "its return")
+        broker.post("/v1/reset", {"keep_clients": True})
+        kafka.produce(broker, "t", [b"c"])
+        assert described(receive(consumer)) == [(b"c", 1)]

@@ -63,7 +63,13 @@ impl Coordinator {
         match self.groups.get(group_id) {
             Some(Group::Classic(_) | Group::Share(_)) => return Ok(()),
             Some(group) if !group.is_empty() => return Ok(()),
-            _ if !request.member_id.is_empty() => return Err(ResponseError::UnknownMemberId),
+            _ if !request.member_id.is_empty() => {
+                // Kafka drops an empty KIP-848 group even for a join that it refuses.
+                if self.offsets.of(group_id).next().is_none() {
+                    self.remove_group(group_id);
+                }
+                return Err(ResponseError::UnknownMemberId);
+            }
             _ => self.check_room_for_group(group_id).map_err(|refusal| refusal.error)?,
         }
         self.remove_group(group_id);

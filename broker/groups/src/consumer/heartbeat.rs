@@ -6,6 +6,7 @@ use kafka_protocol::messages::leave_group_request::MemberIdentity;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
 
 use super::group::Member;
+use super::validate::check_regex;
 use super::{AWAY, ConsumerChange, ConsumerGroup, Current, JOIN, LEAVE, Partitions, Progress, Subscription, by_topic};
 use crate::step::{LEFT, Step, owned, random_member_id, text};
 use crate::{Caller, Refusal};
@@ -31,13 +32,17 @@ impl ConsumerGroup {
         if matches!(request.member_epoch, LEAVE | AWAY) {
             return self.leave(request, step);
         }
-        if request.member_epoch != JOIN {
+        if request.member_epoch == JOIN {
+            self.check_join(&member_id, instance_id, false, step)?;
+        } else {
             self.find_member(&member_id, instance_id)?.current.check_epoch(request.member_epoch, owned.as_ref())?;
         }
         let subscription = updated(self.subscription_of(&member_id, instance_id).cloned(), caller, request);
+        if !subscription.regex.is_empty() && !self.patterns.contains_key(&subscription.regex) {
+            check_regex(request)?;
+        }
         self.check_memory(&member_id, &subscription, step)?;
         if request.member_epoch == JOIN {
-            self.check_join(&member_id, instance_id, false, step)?;
             self.take_over(&member_id, instance_id, step);
         }
         let resubscribed = self.subscribe(&member_id, subscription, step);

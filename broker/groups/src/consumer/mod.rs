@@ -76,6 +76,10 @@ impl Coordinator {
     ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
         validate::check_heartbeat(request, caller.version, &self.config)?;
         let group_id = request.group_id.as_str();
+        // A join that will be refused must not create or upgrade the group.
+        if request.member_epoch == JOIN && !matches!(self.groups.get(group_id), Some(Group::Consumer(_))) {
+            validate::check_regex(request)?;
+        }
         let is_free = |group: &Group| matches!(group, Group::Classic(_)) && group.is_empty();
         if request.member_epoch == JOIN && self.groups.get(group_id).is_none_or(is_free) {
             self.check_room_for_group(group_id)?;

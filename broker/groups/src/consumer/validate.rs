@@ -30,16 +30,16 @@ pub(super) fn check_heartbeat(
             return Err(Refusal::new(ResponseError::UnsupportedAssignor, message));
         }
     }
-    if let Some(regex) = request.subscribed_topic_regex.as_deref()
-        && !regex.is_empty()
-        && request.member_epoch >= JOIN
-    {
-        pattern::compile(regex).map_err(|cause| {
-            let message = format!("SubscribedTopicRegex is not a valid regular expression: {cause}");
-            Refusal::new(ResponseError::InvalidRegularExpression, message)
-        })?;
-    }
     Ok(())
+}
+
+/// Kafka checks this last, once it has accepted the member.
+pub(super) fn check_regex(request: &ConsumerGroupHeartbeatRequest) -> Result<(), Refusal> {
+    let Some(regex) = request.subscribed_topic_regex.as_deref() else { return Ok(()) };
+    pattern::compile(regex).map(drop).map_err(|cause| {
+        let message = format!("SubscribedTopicRegex is not a valid regular expression: {cause}");
+        Refusal::new(ResponseError::InvalidRegularExpression, message)
+    })
 }
 
 pub(crate) fn check_subscription_size(names: Option<&[TopicName]>) -> Result<(), Refusal> {

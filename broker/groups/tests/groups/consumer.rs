@@ -136,6 +136,22 @@ fn bad_heartbeats_get_kafkas_errors_and_create_nothing() {
 }
 
 #[test]
+fn a_bad_regex_is_the_last_fault_to_be_found_and_changes_nothing() {
+    let mut rig = Rig::new();
+    rig.beat(&consumer_join("a", &["t"])).unwrap();
+    let written = rig.log.len();
+    for (request, error) in [
+        (consumer_beat("stranger", 1), UnknownMemberId),
+        (consumer_beat("a", 9), FencedMemberEpoch),
+        (consumer_beat("a", 1), InvalidRegularExpression),
+        (consumer_join("b", &[]), InvalidRegularExpression),
+    ] {
+        assert_eq!(rig.beat(&request.with_subscribed_topic_regex(Some(text("(")))), Err(error));
+    }
+    assert_eq!(rig.log.len(), written);
+}
+
+#[test]
 fn commits_need_the_members_epoch() {
     let mut rig = Rig::new();
     rig.beat(&consumer_join("a", &["t"])).unwrap();
