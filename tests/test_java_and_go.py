@@ -25,6 +25,10 @@ def test_the_java_client_writes_reads_and_administers(start_broker, version, pro
     ]
 
 
+def test_kafkas_own_tools_work(start_broker):
+    run_java("Tools", start_broker("--kafka-version", "4.4").kafka)
+
+
 @pytest.mark.parametrize("library", ["Kafka Streams", "franz-go"])
 def test_a_copy_is_exactly_once_under_faults(start_broker, spawn, tmp_path, library):
     broker = start_broker("--kafka-version", "4.4", "--brokers", 3, topics=[f"in:{PARTITIONS}", f"out:{PARTITIONS}"])

@@ -6,9 +6,10 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ConfigResource
 
-from fidelity.wire import Api, Connection
+from fidelity.wire import TRANSACTIONAL, Api, Connection, Partition, batch
 from harness import PATIENCE_S, AdminError, run_lowmark
 from harness.kafka import create_topic, produce, read_to_end
+from harness.wire import call
 
 
 def api_versions(broker):
@@ -24,10 +25,10 @@ def configs(broker, kind="broker", name="0"):
     return {name: entry.value for name, entry in described.result(PATIENCE_S).items()}
 
 
-def delivery_error(broker, **fields):
+def delivery_error(broker, value=b"v", codec="none", **fields):
     errors = []
-    producer = Producer({"bootstrap.servers": broker.kafka})
-    producer.produce("t", b"v", on_delivery=lambda error, _: errors.append(error), **fields)
+    producer = Producer({"bootstrap.servers": broker.kafka, "compression.type": codec})
+    producer.produce("t", value, on_delivery=lambda error, _: errors.append(error), **fields)
     producer.flush(PATIENCE_S)
     return errors[0] and errors[0].code()
 
@@ -114,6 +115,7 @@ def test_variables_are_read_as_kafkas_images_read_them(start_broker, monkeypatch
         "KAFKA_MESSAGE_MAX_BYTES": "6",
         "KAFKA_HEAP_OPTS": "-Xmx1g",
         "KAFKA_PORT": "tcp://kafka:9092",
+        "KAFKA_ADVERTISED_LISTENERS": "PLAINTEXT://kafka:9092",
         "KAFKA_A_B__C___D": "1",
     }
     for name, value in variables.items():
@@ -125,9 +127,41 @@ def test_variables_are_read_as_kafkas_images_read_them(start_broker, monkeypatch
     described = configs(broker)
     assert [described[name] for name in ("num.partitions", "log.retention.hours", "message.max.bytes")] == list("457")
     assert '"a.b_c-d"' in broker.stderr
+    assert "--advertise" in broker.stderr
     assert "heap" not in broker.stderr
 
 
 def test_the_last_of_a_repeated_flag_wins(start_broker):
     broker = start_broker("--rpc", "127.0.0.1:0", "--brokers", 3, "--rpc", "127.0.0.1:0", "--brokers", 2)
     assert len(broker.kafka.split(",")) == 2
+
+
+def test_a_record_may_not_decompress_past_its_topics_limit(start_broker):
+    broker = start_broker("--kafka-version", "4.4", topics=["t:1"], settings={"max.decompressed.message.bytes": 1000})
+    # Seven bytes of each record are its framing.
+    assert delivery_error(broker, bytes(993), codec="gzip") is None
+    assert delivery_error(broker, bytes(994), codec="gzip") == KafkaError.INVALID_RECORD
+    assert delivery_error(broker, bytes(994)) is None
+
+
+@pytest.mark.parametrize(("version", "metadata_level"), [("3.9", 21), ("4.4", 33)])
+def test_features_are_finalized_at_the_versions_level(start_broker, version, metadata_level):
+    broker = start_broker("--kafka-version", version)
+    reply = call(broker.kafka, "ApiVersions", 4, client_software_name="a", client_software_version="1")
+    levels = {feature["name"]: feature["max_version_level"] for feature in reply["finalized_features"]}
+    assert levels["metadata.version"] == metadata_level
+
+    def update(level):
+        return call(broker.kafka, "UpdateFeatures", 1, feature_updates=[("metadata.version", level, 1)])["error_code"]
+
+    assert [update(metadata_level), update(metadata_level - 1)] == [0, KafkaError.INVALID_UPDATE_VERSION]
+
+
+def test_a_marker_aborts_a_hanging_transaction(start_broker):
+    broker = start_broker(topics=["t:1"], settings={"transaction.partition.verification.enable": "false"})
+    log = Partition(Connection(broker.kafka), "t")
+    log.produce(batch(producer=(7, 0), sequence=0, attributes=TRANSACTIONAL), transaction="lost")
+    assert log.fetch(0, committed=True)["stable"] == 0
+    call(broker.kafka, "WriteTxnMarkers", 2, markers=[(7, 0, False, [("t", [0])], 0, 0)])
+    fetched = log.fetch(0, committed=True)
+    assert (fetched["stable"], fetched["aborted"]) == (2, [0])

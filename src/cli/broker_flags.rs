@@ -148,6 +148,14 @@ pub fn read_user_text(path: &Path) -> Outcome<String> {
     Ok(text.into_owned())
 }
 
+fn read_variables() -> Vec<(String, String)> {
+    let configs = parse_environment(std::env::vars_os());
+    if configs.iter().any(|(name, _)| name == "listeners" || name == "advertised.listeners") {
+        tracing::warn!("the variables for listeners choose no address here; use --kafka, --listener and --advertise");
+    }
+    configs
+}
+
 fn read_properties(path: &Path) -> Outcome<Vec<(String, String)>> {
     let properties = parse_properties(&read_user_file(path)?).with_context(|| path.display().to_string())?;
     for (name, value) in &properties {
@@ -232,7 +240,7 @@ impl BrokerFlags {
             builder = builder.properties(read_properties(path)?);
         }
         if self.config_from_env {
-            builder = builder.properties(parse_environment(std::env::vars_os()));
+            builder = builder.properties(read_variables());
         }
         Ok(self.settings.iter().fold(builder, |builder, (key, value)| builder.set(key, value)))
     }

@@ -12,6 +12,7 @@ use lowmark_cluster::{Named, Operation};
 use lowmark_groups::TransactionPartitions;
 use lowmark_records::Producer;
 
+use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, Exchange, Key, Report, error_code};
 use crate::transaction::fencing_error;
 
@@ -90,6 +91,11 @@ fn respond(results: Vec<AddPartitionsToTxnResult>, version: i16) -> AddPartition
 impl Api for AddPartitionsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
     const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
+
+    fn drop_repeats(&mut self) {
+        let topics = &mut self.v3_and_below_topics;
+        keep_last_mentions(topics, |topic| topic.name.clone(), |topic| &mut topic.partitions, |&index| index);
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         if call.version < BATCHED_FROM {

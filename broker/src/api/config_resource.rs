@@ -217,11 +217,13 @@ impl Alteration {
 
 fn edit_list(old: &str, operation: i8, given: &str) -> String {
     let mut items: Vec<_> = list_items(old).collect();
+    // Kafka does not trim these, so " delete" subtracts nothing.
+    let given = given.split(',');
     if operation == APPEND {
         let mut present: HashSet<_> = items.iter().copied().collect();
-        items.extend(list_items(given).filter(|item| present.insert(item)));
+        items.extend(given.filter(|item| present.insert(item)));
     } else {
-        let mut unwanted: HashSet<_> = list_items(given).collect();
+        let mut unwanted: HashSet<_> = given.collect();
         items.retain(|item| !unwanted.remove(item));
     }
     items.join(",")

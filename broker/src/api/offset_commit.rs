@@ -18,7 +18,7 @@ fn respond(
     request: OffsetCommitRequest,
     mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
 ) -> OffsetCommitResponse {
-    let topics = request.topics.into_iter().map(|topic| {
+    let topics = request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             OffsetCommitResponsePartition::default()
                 .with_partition_index(asked.partition_index)

@@ -73,13 +73,8 @@ async fn append(
         0 | 1 => Acks::Leader,
         _ => return Err(Refusal::Request(ResponseError::InvalidRequiredAcks)),
     };
-    if let Ok(header) = BatchHeader::parse(records) {
-        if header.is_transactional() && request.transactional_id.is_none() {
-            return Err(Refusal::Request(ResponseError::TransactionalIdAuthorizationFailed));
-        }
-        if cx.version < 7 && header.codec() == Ok(Codec::Zstd) {
-            return Err(Refusal::Request(ResponseError::UnsupportedCompressionType));
-        }
+    if cx.version < 7 && BatchHeader::parse(records).is_ok_and(|header| header.codec() == Ok(Codec::Zstd)) {
+        return Err(Refusal::Request(ResponseError::UnsupportedCompressionType));
     }
     let access = cx.access(-1);
     partition.admit_client_write()?;
@@ -138,6 +133,12 @@ fn transaction_error(error: ResponseError, api_version: i16, version: Transactio
     }
 }
 
+fn has_transactional_batch(request: &ProduceRequest) -> bool {
+    let partitions = request.topic_data.iter().flat_map(|topic| &topic.partition_data);
+    let mut headers = partitions.filter_map(|data| BatchHeader::parse(data.records.as_ref()?).ok());
+    headers.any(|header| header.is_transactional())
+}
+
 /// The reply's layout, with nothing filled in. Names are copied, since the request's own would pin the read buffer.
 fn empty_response(request: &ProduceRequest) -> ProduceResponse {
     let topics = request.topic_data.iter().map(|topic| {
@@ -184,6 +185,9 @@ impl Api for ProduceRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> Handled<ProduceResponse> {
+        if self.transactional_id.is_none() && has_transactional_batch(&self) {
+            return Handled::Now(self.refuse(cx.version, ResponseError::TransactionalIdAuthorizationFailed));
+        }
         let no_records = Bytes::new();
         let mut outcomes = Vec::with_capacity(cx.call.resources.len());
         for data in &self.topic_data {

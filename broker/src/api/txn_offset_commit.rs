@@ -53,6 +53,20 @@ async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<Pa
     cx.door.groups.commit_in_transaction(route, &committer, &offsets, write.producer, verify).await
 }
 
+/// Kafka looks for each partition before it asks a coordinator, so one that is unknown keeps that error.
+fn refused(cx: &Context<'_>, request: &TxnOffsetCommitRequest, error: ResponseError) -> PartitionOutcomes {
+    let mut outcomes = Vec::new();
+    for topic in &request.topics {
+        for asked in &topic.partitions {
+            outcomes.push(match cx.cluster.partition(&topic.name, asked.partition_index) {
+                Ok(_) => Err(error),
+                Err(unknown) => Err(unknown.code()),
+            });
+        }
+    }
+    outcomes
+}
+
 /// The coordinators' refusals, in the terms that producers expect of this API.
 fn for_producer(error: ResponseError, version: i16) -> ResponseError {
     match error {
@@ -70,7 +84,7 @@ fn respond(
     request: TxnOffsetCommitRequest,
     mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
 ) -> TxnOffsetCommitResponse {
-    let topics = request.topics.into_iter().map(|topic| {
+    let topics = request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             TxnOffsetCommitResponsePartition::default()
                 .with_partition_index(asked.partition_index)
@@ -95,13 +109,11 @@ impl Api for TxnOffsetCommitRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> TxnOffsetCommitResponse {
-        match commit(cx, &self).await {
-            Ok(outcomes) => respond(
-                self,
-                outcomes.into_iter().map(|outcome| outcome.map_err(|error| for_producer(error, cx.version))),
-            ),
-            Err(error) => self.refuse(cx.version, for_producer(error, cx.version)),
-        }
+        let outcomes = match commit(cx, &self).await {
+            Ok(outcomes) => outcomes,
+            Err(error) => refused(cx, &self, error),
+        };
+        respond(self, outcomes.into_iter().map(|outcome| outcome.map_err(|error| for_producer(error, cx.version))))
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> TxnOffsetCommitResponse {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::definition::{Update, parse_flag};
+use super::definition::Update;
 use super::error::shortened;
 use super::settings::check_broker_config;
 use super::topic::check_topic_config;
@@ -137,21 +137,6 @@ impl BrokerConfig {
     /// Checks that this Kafka version takes the broker configs that differ from the `stored` ones.
     pub fn check_broker_change(&self, stored: &Overrides, wanted: &Overrides) -> Result<(), ConfigError> {
         changed(stored, wanted).try_for_each(|(name, value)| check_broker_config(self.profile(), name, value))
-    }
-
-    /// Going away: read the field.
-    pub fn text(&self, name: &str) -> &str {
-        self.layers.value(name).unwrap_or_default()
-    }
-
-    /// Going away: read the field.
-    pub fn int(&self, name: &str) -> i64 {
-        self.text(name).parse().unwrap_or_else(|_| panic!("{name} is not an integer config with a default"))
-    }
-
-    /// Going away: read the field.
-    pub fn flag(&self, name: &str) -> bool {
-        parse_flag(self.text(name)).unwrap_or_else(|| panic!("{name} is not a boolean config with a default"))
     }
 }
 

@@ -18,6 +18,7 @@ pub struct TopicConfig {
     pub overrides: Overrides,
     pub log: LogConfig,
     pub max_message_bytes: usize,
+    pub max_decompressed_message_bytes: usize,
     pub timestamp_type: TimestampType,
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
@@ -47,6 +48,7 @@ impl TopicConfig {
         Ok(Self {
             log,
             max_message_bytes: values.number("max.message.bytes")?,
+            max_decompressed_message_bytes: values.number("max.decompressed.message.bytes")?,
             timestamp_type: match &*values.text("message.timestamp.type") {
                 "LogAppendTime" => TimestampType::LogAppendTime,
                 _ => TimestampType::CreateTime,

@@ -85,6 +85,7 @@ impl Partition {
         // Clients stamp wall time and the lab stamps its own, so the window spans both.
         ProduceRules {
             max_batch_bytes: config.max_message_bytes,
+            max_decompressed_record_bytes: config.max_decompressed_message_bytes,
             require_keys: config.log.compact,
             timestamp_type: config.timestamp_type,
             now_ms: now.ms(),

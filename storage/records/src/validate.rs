@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::build::NO_TIMESTAMP;
 use crate::{
     Batch, BatchError, BatchHeader, BrokenRule, Codec, HEADER_BYTES, MAX_DECOMPRESSED_BYTES, RecordView, RefusedRecord,
-    TimestampType, batches,
+    TimestampType, batches, varint,
 };
 
 /// How many of a refused batch's records are named: librdkafka's default for the records in one batch.
@@ -19,6 +19,8 @@ pub struct ProduceRules {
     pub max_batch_bytes: usize,
     /// At most [`MAX_DECOMPRESSED_BYTES`].
     pub max_decompressed_bytes: usize,
+    /// The largest record in a compressed batch, once it is decompressed.
+    pub max_decompressed_record_bytes: usize,
     /// A compacted topic takes no record without a key.
     pub require_keys: bool,
     pub timestamp_type: TimestampType,
@@ -41,6 +43,7 @@ impl Default for ProduceRules {
         Self {
             max_batch_bytes: usize::MAX,
             max_decompressed_bytes: MAX_DECOMPRESSED_BYTES,
+            max_decompressed_record_bytes: usize::MAX,
             require_keys: false,
             timestamp_type: TimestampType::CreateTime,
             now_ms: 0,
@@ -79,12 +82,22 @@ fn is_create_time(timestamp_ms: i64, rules: &ProduceRules) -> bool {
     rules.timestamp_type == TimestampType::CreateTime && timestamp_ms != NO_TIMESTAMP
 }
 
+/// The length that the record states: its attributes, its two deltas, and its key, value and headers.
+fn size_bytes(record: &RecordView<'_>) -> usize {
+    1 + varint::size(record.timestamp_delta) + varint::size(record.offset_delta) + record.payload.len()
+}
+
 /// Returns the greatest timestamp among the records.
 fn check_records(batch: &Batch<'_>, rules: &ProduceRules) -> Result<i64, BatchError> {
     let (mut index, mut max_timestamp_ms, mut refused) = (0, NO_TIMESTAMP, Vec::new());
     batch.try_for_each_record(rules.max_decompressed_bytes, |record| {
         if record.offset_delta != index.into() {
             return Err(BatchError::InvalidRecord { index, cause: "its offset delta is not its place in the batch" });
+        }
+        if batch.header.is_compressed() && size_bytes(&record) > rules.max_decompressed_record_bytes {
+            return Err(BatchError::InvalidBatch(format!(
+                "record {index} is larger than max.decompressed.message.bytes"
+            )));
         }
         if let Some(rule) = broken_rule(&record, rules).filter(|_| refused.len() < MAX_REFUSED_RECORDS) {
             refused.push(RefusedRecord { index, rule });

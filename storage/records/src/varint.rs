@@ -25,3 +25,9 @@ pub(crate) fn put(out: &mut impl BufMut, value: i64) {
     }
     out.put_u8(rest as u8);
 }
+
+/// How many bytes [`put`] writes.
+pub(crate) fn size(value: i64) -> usize {
+    let zigzag = ((value << 1) ^ (value >> 63)) as u64;
+    (zigzag | 1).ilog2() as usize / 7 + 1
+}

@@ -73,7 +73,8 @@ final class Link implements Closeable {
     Struct receive(Request request) throws IOException {
         byte[] frame;
         try {
-            socket.setSoTimeout(8_000);
+            // Kafka never answers some compared requests. Those of the set-up it does, however busy the machine is.
+            socket.setSoTimeout(clientId.equals("setup") ? 60_000 : 8_000);
             in.readFully(frame = new byte[in.readInt()]);
         } catch (IOException e) {
             close();

@@ -122,6 +122,7 @@ pub(super) const HANDED_ON: &[Definition] = &[
     int("log.roll.hours", "168").at_least(1),
     unset("log.roll.ms", Kind::Long).at_least(1).cluster_wide(),
     int("log.segment.bytes", "1073741824").at_least(14).cluster_wide(),
+    int("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).cluster_wide().since_4(),
     int("message.max.bytes", "1048588").at_least(0).cluster_wide(),
     int("min.insync.replicas", "1").at_least(1).cluster_wide(),
     list("sasl.enabled.mechanisms", ""),

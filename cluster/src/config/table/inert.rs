@@ -308,7 +308,6 @@ pub(super) const BROKER: &[Definition] = &[
     int("internal.metadata.max.batch.size.in.bytes", "8388608").unlisted().since_4(),
     long("log.remote.copy.lag.bytes", "-1").cluster_wide().since_4(),
     long("log.remote.copy.lag.ms", "0").cluster_wide().since_4(),
-    int("max.decompressed.message.bytes", "2147483639").cluster_wide().since_4(),
     long("remote.list.offsets.request.timeout.ms", "30000").cluster_wide().since_4(),
     long("remote.log.index.file.cache.ttl.ms", "900000").unlisted().since_4(),
     int("remote.log.manager.follower.thread.pool.size", "2").cluster_wide().since_4(),

@@ -8,6 +8,7 @@ pub(super) const EFFECTIVE: &[Definition] = &[
     long("delete.retention.ms", "86400000").at_least(0),
     long("flush.ms", LONG_MAX).at_least(0),
     long("max.compaction.lag.ms", LONG_MAX).at_least(1),
+    int("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).since_4(),
     int("max.message.bytes", "1048588").at_least(0),
     long("message.timestamp.after.max.ms", LONG_MAX).at_least(0),
     long("message.timestamp.before.max.ms", LONG_MAX).at_least(0),
@@ -45,7 +46,6 @@ pub(super) const INERT: &[Definition] = &[
     long("segment.jitter.ms", "0").at_least(0),
     flag("errors.deadletterqueue.group.enable", "false").since_4(),
     unset("internal.segment.bytes", Kind::Int).unlisted().since_4(),
-    int("max.decompressed.message.bytes", "2147483639").between(1, 2147483639).since_4(),
     long("remote.copy.lag.bytes", "-1").at_least(-1).since_4(),
     long("remote.copy.lag.ms", "0").at_least(-1).since_4(),
 ];
