@@ -60,6 +60,7 @@ def test_a_failure_is_explained_and_its_line_repeats_it(tmp_path):
         (["--input", "a", "--set", "num.partitionz=1", "--", "true"], "num.partitionz"),
         (["--input", "a", "--", "no-such-program"], "could not be run"),
         (["--input", "a", "--", "sh", "-c", "echo no config; exit 3"], "status 3 before it connected"),
+        (["--input", "a", "--", "sh", "-c", r"printf '\033[31mred\033[0m herring'; exit 1"], "| red herring"),
         (["--input", "a", "--patience", "1", "--", "sleep", "600"], "KAFKA_BOOTSTRAP_SERVERS"),
         (["--input", "a", "--effects", "echo lm00001x", "--", "true"], "one run sees another's"),
         (["--input", "a", "--before-trial", "echo no database >&2; false", "--", "true"], "| no database"),

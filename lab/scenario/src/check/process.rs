@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use anstream::adapter::strip_bytes;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
@@ -24,7 +25,7 @@ const EXIT_POLL: Duration = Duration::from_millis(5);
 
 pub(super) type Environment = Vec<(String, OsString)>;
 
-/// The last lines that some processes wrote.
+/// The last lines that some processes wrote, without their colours.
 #[derive(Clone, Default)]
 pub(super) struct Tail(Arc<Mutex<VecDeque<String>>>);
 
@@ -35,7 +36,8 @@ impl Tail {
             let mut pipe = BufReader::new(pipe);
             let mut line = Vec::new();
             while let Ok(1..) = pipe.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {
-                let text = String::from_utf8_lossy(&line).trim_end().replace('\t', "    ");
+                let plain = strip_bytes(&line).into_vec();
+                let text = String::from_utf8_lossy(&plain).trim_end().replace('\t', "    ");
                 line.clear();
                 if text.is_empty() {
                     continue;
