@@ -347,7 +347,6 @@ pub(super) const BROKER: &[Definition] = &[
     // Replication throttles, and names that authorizers, providers and older releases read.
     unset("advertised.host.name", Kind::String).unlisted(),
     unset("advertised.port", Kind::Int).unlisted(),
-    unset("config.providers", Kind::List).unlisted(),
     unset("follower.replication.throttled.rate", Kind::Long).cluster_wide().unlisted(),
     unset("host.name", Kind::String).unlisted(),
     unset("leader.replication.throttled.rate", Kind::Long).cluster_wide().unlisted(),
