@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use crate::stack::{Folder, Plan, Stack, reachable};
 use crate::{Builder, Error};
 
-/// A running broker, with its gRPC door, schema registry and admin API.
+/// A running broker, with its gRPC service, schema registry and admin API.
 ///
 /// It is `Send` and `Sync`, and runs on threads of its own. Its methods block briefly, and may be called from sync and
 /// async code alike. Dropping it stops it, frees its ports and removes its temporary folder. If a panic drops

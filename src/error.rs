@@ -66,7 +66,7 @@ impl std::fmt::Debug for TimedOut {
     }
 }
 
-/// The one error that both doors give for an offset outside the log.
+/// The one error that both protocols give for an offset outside the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("offset_out_of_range: offset {requested} is outside the valid range {start} to {end}")]
 #[non_exhaustive]

@@ -1,10 +1,10 @@
-//! One run of a broker: the cluster and every door on it, on a runtime of their own.
+//! One run of a broker: the cluster and every listener on it, on a runtime of their own.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use lowmark_broker::{Advertise, DoorOptions, ExtraListener, FollowOptions, KafkaDoor, Port};
+use lowmark_broker::{Advertise, ExtraListener, FollowOptions, KafkaServer, Port, ServerOptions};
 use lowmark_cluster::config::Settings;
 use lowmark_cluster::{Cluster, ClusterOptions, Hooks, NewTopic};
 use lowmark_lab::{Faults, Lab, ListenerAddresses, NewRecord};
@@ -163,16 +163,16 @@ impl Stack {
         let faults = Arc::new(Faults::default());
         let cluster = plan.open_cluster(faults.clone())?;
         plan.folder.serve_spill_requests(&cluster)?;
-        let options = DoorOptions {
+        let options = ServerOptions {
             ports: plan.ports.kafka.clone(),
             advertise: plan.advertise.clone(),
             extra_listeners: plan.ports.extra.clone(),
             security: plan.security.clone(),
             max_sockets: file_budget().sockets,
         };
-        let door = KafkaDoor::new(cluster.clone(), options).map_err(Error::invalid)?;
+        let kafka = KafkaServer::new(cluster.clone(), options).map_err(Error::invalid)?;
         let registry = Registry::new(plan.registry, plan.registry_endpoint());
-        let lab = Lab::new(door.clone(), faults, registry);
+        let lab = Lab::new(kafka.clone(), faults, registry);
         for fault in &plan.faults {
             fault.clone().add_by(|rule| lab.add_starting_fault(rule))?;
         }
@@ -180,7 +180,7 @@ impl Stack {
             let (lab, seeds) = (lab.clone(), plan.seeds.clone());
             wait_on(&runtime.1, async move { lab.set_seeds(seeds).await })?.map_err(Error::from_lab)?;
         }
-        wait_on(&runtime.1, async move { door.listen().await })??;
+        wait_on(&runtime.1, async move { kafka.listen().await })??;
 
         let admin = lab.clone();
         let listeners = ListenerAddresses { rpc: plan.ports.rpc.address(), registry: plan.ports.registry.address() };
@@ -206,7 +206,7 @@ impl Stack {
         let Self { lab, runtime } = self;
         let cluster = lab.cluster().clone();
         wait_on(&runtime.1, async move {
-            lab.door().close().await;
+            lab.kafka().close().await;
             lab.cluster().stop().await;
             // Removing the rules reports those that never fired.
             lab.faults().clear();

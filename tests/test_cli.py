@@ -242,7 +242,7 @@ def test_errors_say_what_to_do_next(start_broker):
         assert "Start a broker with `lowmark serve`" in cli.error(line)
 
 
-def test_client_settings_reach_both_doors(start_broker, tmp_path):
+def test_client_settings_reach_both_protocols(start_broker, tmp_path):
     cli = Cli(start_broker(settings={"sasl.users": "alice:secret"}))
     assert "-X" in cli.error("topics")
     assert "-X" in cli.error("health")

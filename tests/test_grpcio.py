@@ -1,4 +1,4 @@
-"""grpcio at the gRPC door, beside a Kafka client at the other."""
+"""grpcio at the gRPC service, beside a Kafka client at the other."""
 
 import grpc
 import pytest
@@ -40,7 +40,7 @@ def test_a_prefix_deleted_inside_a_batch_stays_deleted_after_a_crash(durable_bro
     check()
 
 
-def test_both_doors_give_the_same_answer_at_every_offset(start_broker):
+def test_both_protocols_give_the_same_answer_at_every_offset(start_broker):
     broker = start_broker(topics=["t"])
     kafka.produce(broker, "t", VALUES[:6])
     kafka.delete_records(broker, "t", 2)
@@ -60,7 +60,7 @@ def test_both_doors_give_the_same_answer_at_every_offset(start_broker):
 
 
 @pytest.mark.parametrize("timestamp_type", ["CreateTime", "LogAppendTime"])
-def test_records_of_every_codec_look_the_same_through_both_doors(broker, timestamp_type):
+def test_records_of_every_codec_look_the_same_through_both_protocols(broker, timestamp_type):
     kafka.create_topic(broker, "t", configs={"message.timestamp.type": timestamp_type})
     headers = [("twice", b"1"), ("twice", b"2"), ("null", None)]
     for codec in CODECS:

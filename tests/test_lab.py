@@ -1,4 +1,4 @@
-"""The admin API: every route with its errors, and the rules on the gRPC door."""
+"""The admin API: every route with its errors, and the rules on the gRPC service."""
 
 import http.client
 import json

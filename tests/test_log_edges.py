@@ -1,4 +1,4 @@
-"""Where features meet: elections under a waiting writer, foreign producer ids, overdue upkeep, a file size limit."""
+"""Where features meet: elections under a waiting writer, foreign producer ids, overdue cleanup, a file size limit."""
 
 import resource
 from concurrent.futures import ThreadPoolExecutor

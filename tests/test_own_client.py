@@ -176,10 +176,10 @@ def test_describe_works_while_partition_zero_is_offline_and_prints_kafkas_id(sta
     assert uuid.UUID(bytes=base64.urlsafe_b64decode(described["id"] + "==")) == uuid.UUID(topic["id"])
 
 
-@pytest.mark.parametrize("door", ["--bootstrap", "--admin"])
-def test_create_can_be_repeated_with_configs_that_the_broker_respells(broker, door):
+@pytest.mark.parametrize("flag", ["--bootstrap", "--admin"])
+def test_create_can_be_repeated_with_configs_that_the_broker_respells(broker, flag):
     configs = ["-c", "min.cleanable.dirty.ratio=0.50", "-c", "cleanup.policy=compact, delete", "-c", "preallocate=TRUE"]
-    create = ["topics", "create", "t", door, broker.kafka if door == "--bootstrap" else broker.admin, "--json"]
+    create = ["topics", "create", "t", flag, broker.kafka if flag == "--bootstrap" else broker.admin, "--json"]
     assert [json.loads(run_lowmark(*create, *configs).stdout)["created"] for _ in range(2)] == [True, False]
     assert run_lowmark(*create, "-c", "min.cleanable.dirty.ratio=0.6", check=False).returncode == 1
 

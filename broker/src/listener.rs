@@ -10,8 +10,8 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::door::Door;
-use crate::{KafkaDoor, Port, connection};
+use crate::server::Server;
+use crate::{KafkaServer, Port, connection};
 
 /// Why a broker could not be stopped, started or reset.
 #[derive(Debug, thiserror::Error)]
@@ -44,13 +44,13 @@ impl Node {
         std::iter::once(&self.port).chain(&self.extra_ports).map(Arc::as_ref)
     }
 
-    pub async fn open(&self, door: &Arc<Door>, broker: BrokerId) -> io::Result<()> {
+    pub async fn open(&self, server: &Arc<Server>, broker: BrokerId) -> io::Result<()> {
         let mut running = self.running.lock().await;
         if running.is_none() {
             let listeners = self.ports().map(Port::listener).collect::<io::Result<Vec<_>>>()?;
-            let stop = running.insert(door.cluster.shutdown_token());
+            let stop = running.insert(server.cluster.shutdown_token());
             for listener in listeners {
-                let accepting = accept(listener, door.clone(), broker, stop.clone());
+                let accepting = accept(listener, server.clone(), broker, stop.clone());
                 self.accepting.spawn(stop.clone().run_until_cancelled_owned(accepting));
             }
         }
@@ -76,29 +76,29 @@ impl Node {
     }
 }
 
-fn reached_limit(door: &Door) -> Option<&'static str> {
-    let open: usize = door.nodes.iter().map(Node::open_connections).sum();
-    if open >= door.cluster.config().max_connections {
+fn reached_limit(server: &Server) -> Option<&'static str> {
+    let open: usize = server.nodes.iter().map(Node::open_connections).sum();
+    if open >= server.cluster.config().max_connections {
         Some("max.connections")
     } else {
-        (open >= door.max_sockets).then_some("their share of the limit on open files (ulimit -n)")
+        (open >= server.max_sockets).then_some("their share of the limit on open files (ulimit -n)")
     }
 }
 
-async fn accept(listener: TcpListener, door: Arc<Door>, broker: BrokerId, stop: CancellationToken) {
-    let connections = &door.nodes[door.cluster.broker_index(broker)].connections;
+async fn accept(listener: TcpListener, server: Arc<Server>, broker: BrokerId, stop: CancellationToken) {
+    let connections = &server.nodes[server.cluster.broker_index(broker)].connections;
     let serve = |socket, peer| {
-        if let Some(limit) = reached_limit(&door) {
+        if let Some(limit) = reached_limit(&server) {
             return Err(format!("{limit} is reached"));
         }
-        let serving = connection::serve(socket, peer, door.clone(), broker);
+        let serving = connection::serve(socket, peer, server.clone(), broker);
         connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
         Ok(())
     };
     accept_connections(listener, serve).await;
 }
 
-impl KafkaDoor {
+impl KafkaServer {
     /// Closes the broker's connections and refuses new ones; its partitions and the coordinator move to a live broker.
     pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
         self.0.cluster.set_broker_up(broker, false).await?;

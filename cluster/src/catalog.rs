@@ -109,7 +109,7 @@ impl Cluster {
     }
 
     /// Fails unless clients may change topics here.
-    pub fn admit_client_change(&self) -> Result<(), AdminError> {
+    pub fn check_changeable(&self) -> Result<(), AdminError> {
         if self.is_follower() { Err(PartitionError::ReadOnly.into()) } else { Ok(()) }
     }
 
@@ -219,13 +219,15 @@ impl Cluster {
     }
 
     pub async fn create_topic(&self, new: NewTopic) -> Result<Arc<Topic>, AdminError> {
-        self.amend(move |cluster, _| cluster.create_topic_locked(&new)).await
+        self.change_metadata(move |cluster, _| cluster.create_topic_locked(&new)).await
     }
 
     /// The topic of that name, created if it is absent.
     pub async fn ensure_topic(&self, new: NewTopic) -> Result<Arc<Topic>, AdminError> {
-        self.amend(move |cluster, _| cluster.topic(&new.name).map_or_else(|| cluster.create_topic_locked(&new), Ok))
-            .await
+        self.change_metadata(move |cluster, _| {
+            cluster.topic(&new.name).map_or_else(|| cluster.create_topic_locked(&new), Ok)
+        })
+        .await
     }
 
     /// Raises the partition count to `total`. `assignment` has the replicas of the new partitions.
@@ -236,7 +238,7 @@ impl Cluster {
         assignment: Option<Vec<Vec<BrokerId>>>,
         validate_only: bool,
     ) -> Result<(), AdminError> {
-        self.amend(move |cluster, _| {
+        self.change_metadata(move |cluster, _| {
             let old = cluster.existing(&name)?;
             let (current, factor, membership) =
                 (old.partitions.len(), old.partitions[0].replicas().len(), cluster.membership());
@@ -280,7 +282,7 @@ impl Cluster {
         validate_only: bool,
         edit: impl FnOnce(&mut Overrides) -> Result<(), AdminError> + Send + 'static,
     ) -> Result<(), AdminError> {
-        self.amend(move |cluster, _| {
+        self.change_metadata(move |cluster, _| {
             let old = cluster.existing(&name)?;
             let mut overrides = old.config.overrides.clone();
             edit(&mut overrides)?;
@@ -302,7 +304,7 @@ impl Cluster {
         validate_only: bool,
         edit: impl FnOnce(&mut DynamicOverrides) -> Result<(), AdminError> + Send + 'static,
     ) -> Result<(), AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             let mut dynamic = file.configs.clone();
             edit(&mut dynamic)?;
             let config =
@@ -346,7 +348,7 @@ impl Cluster {
 
     /// Deletes by id, so that a topic made again under the same name is never hit by mistake.
     pub async fn delete_topic(&self, id: Uuid) -> Result<(), AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             let topic = cluster.topic_by_id(id).ok_or(PartitionError::Unknown)?;
             cluster.0.store.delete_topic(&cluster.0.store.topic_folder(&topic.name, id))?;
             cluster.remove_soon(cluster.drop_deleted(file, vec![topic]));

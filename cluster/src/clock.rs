@@ -9,10 +9,10 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 #[derive(Clone, Debug)]
-pub struct Clock(Arc<Hands>);
+pub struct Clock(Arc<ClockState>);
 
 #[derive(Debug)]
-struct Hands {
+struct ClockState {
     advance_ms: AtomicI64,
     alarms: Mutex<Vec<Weak<watch::Sender<AlarmState>>>>,
 }
@@ -31,13 +31,13 @@ impl AlarmState {
     }
 }
 
-/// Sets the time at which its [`Bell`] rings.
+/// Sets the time at which its [`AlarmReceiver`] rings.
 #[derive(Clone, Debug)]
 pub struct Alarm(Arc<watch::Sender<AlarmState>>);
 
 /// The listening end of an [`Alarm`], owned by the task that does the work.
 #[derive(Debug)]
-pub struct Bell {
+pub struct AlarmReceiver {
     alarm: Alarm,
     changes: watch::Receiver<AlarmState>,
     clock: Clock,
@@ -45,7 +45,7 @@ pub struct Bell {
 
 impl Clock {
     pub(crate) fn new(advance_ms: i64) -> Self {
-        Self(Arc::new(Hands { advance_ms: advance_ms.into(), alarms: Mutex::default() }))
+        Self(Arc::new(ClockState { advance_ms: advance_ms.into(), alarms: Mutex::default() }))
     }
 
     pub fn now(&self) -> Now {
@@ -57,14 +57,14 @@ impl Clock {
         self.now().ms()
     }
 
-    /// The owner loops: `bell.rung().await`, do what is due, `alarm.set(next)`.
-    pub fn alarm(&self) -> (Alarm, Bell) {
+    /// The owner loops: `receiver.due().await`, do what is due, `alarm.set(next)`.
+    pub fn alarm(&self) -> (Alarm, AlarmReceiver) {
         let (state, changes) = watch::channel(AlarmState::default());
         let alarm = Alarm(Arc::new(state));
         let mut alarms = self.0.alarms.lock();
         alarms.retain(|alarm| alarm.strong_count() > 0);
         alarms.push(Arc::downgrade(&alarm.0));
-        (alarm.clone(), Bell { alarm, changes, clock: self.clone() })
+        (alarm.clone(), AlarmReceiver { alarm, changes, clock: self.clone() })
     }
 
     fn alarms(&self) -> Vec<Arc<watch::Sender<AlarmState>>> {
@@ -79,7 +79,7 @@ impl Clock {
     }
 
     /// Waits until all the work that is due now has run, including what that work makes due.
-    pub(crate) async fn settle(&self) {
+    pub(crate) async fn await_due_work(&self) {
         let now_ms = self.now_ms();
         while let Some(busy) = self.alarms().into_iter().find(|alarm| !alarm.borrow().is_quiet_at(now_ms)) {
             let _ = busy.subscribe().wait_for(|state| state.is_quiet_at(now_ms)).await;
@@ -100,9 +100,9 @@ impl Alarm {
     }
 }
 
-impl Bell {
+impl AlarmReceiver {
     /// Waits for the set time and unsets it. The work counts as running until the next call.
-    pub async fn rung(&mut self) {
+    pub async fn due(&mut self) {
         self.alarm.0.send_if_modified(|state| std::mem::take(&mut state.ringing));
         loop {
             let due_ms = self.changes.borrow_and_update().due_ms;
@@ -118,7 +118,7 @@ impl Bell {
     }
 }
 
-impl Drop for Bell {
+impl Drop for AlarmReceiver {
     fn drop(&mut self) {
         self.alarm.0.send_modify(|state| state.abandoned = true);
     }

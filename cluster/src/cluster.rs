@@ -20,7 +20,7 @@ use crate::pipeline::Pipeline;
 use crate::section::Sections;
 use crate::services::Services;
 use crate::store::{ClusterFile, Scan, Store};
-use crate::{AdminError, Bell, Clock, Hooks, Membership, NewTopic, OpenError, Partition, StoreError};
+use crate::{AdminError, AlarmReceiver, Clock, Hooks, Membership, NewTopic, OpenError, Partition, StoreError};
 
 /// Producer ids are reserved on disk this many at a time.
 const PRODUCER_ID_BLOCK: i64 = 1000;
@@ -64,7 +64,7 @@ pub(crate) struct Inner {
     /// In use in some log, though never given out here.
     foreign_producer_ids: Mutex<HashSet<i64>>,
     /// One retention or compaction run at a time, which bounds the cleaner's memory.
-    upkeep_turn: tokio::sync::Mutex<()>,
+    cleanup_turn: tokio::sync::Mutex<()>,
     initial_topics: Vec<NewTopic>,
     folder_lock: Mutex<Option<FolderLock>>,
 }
@@ -107,12 +107,12 @@ impl Cluster {
 
         let membership = Membership::all_up(config.settings().emulation.first_broker_id, options.brokers);
         let clock = Clock::new(file.clock_advance_ms);
-        let (upkeep, bell) = clock.alarm();
+        let (cleanup, receiver) = clock.alarm();
         let services = Arc::new(Services {
             clock,
             disk,
             disk_fault_changed: Notify::new(),
-            upkeep,
+            cleanup,
             follower: options.follower,
             processors: Arc::new(Semaphore::new(MAX_PARALLEL_DECOMPRESSIONS)),
             runtime: Handle::current(),
@@ -134,7 +134,7 @@ impl Cluster {
             file: Arc::new(tokio::sync::Mutex::new(file.clone())),
             free_producer_ids: Mutex::new(free_producer_ids),
             foreign_producer_ids: Mutex::default(),
-            upkeep_turn: tokio::sync::Mutex::default(),
+            cleanup_turn: tokio::sync::Mutex::default(),
             initial_topics: options.topics,
             folder_lock: Mutex::new(folder_lock),
         }));
@@ -151,7 +151,7 @@ impl Cluster {
         known_ids.filter(|&id| id >= file.producer_id_limit).for_each(|id| cluster.withhold_producer_id(id));
         cluster.create_initial_topics()?;
         cluster.partitions().iter().for_each(Partition::refresh);
-        cluster.spawn(cluster.clone().keep_up(bell));
+        cluster.spawn(cluster.clone().clean_up_logs(receiver));
         Ok(cluster)
     }
 
@@ -219,7 +219,7 @@ impl Cluster {
 
     /// Runs one change to topics, configs or leadership: alone, and in order of arrival. If the caller stops
     /// waiting, a change that has begun runs to its end, and any other never begins.
-    pub(crate) async fn amend<T: Send + 'static>(
+    pub(crate) async fn change_metadata<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Self, &mut ClusterFile) -> Result<T, AdminError> + Send + 'static,
     ) -> Result<T, AdminError> {
@@ -283,7 +283,7 @@ impl Cluster {
             if let Some(id) = self.0.free_producer_ids.lock().find(is_unused) {
                 return Ok(id);
             }
-            self.amend(|cluster, file| {
+            self.change_metadata(|cluster, file| {
                 let block = file.producer_id_limit..file.producer_id_limit + PRODUCER_ID_BLOCK;
                 cluster.save(file, |file| file.producer_id_limit = block.end)?;
                 *cluster.0.free_producer_ids.lock() = block;
@@ -295,7 +295,7 @@ impl Cluster {
 
     /// Moves the clock forward for good, and returns once everything that fell due has run.
     pub async fn advance_clock(&self, ms: u64) -> Result<(), AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             let total = file.clock_advance_ms.saturating_add_unsigned(ms);
             if total > MAX_CLOCK_ADVANCE_MS {
                 let cause = format!("The clock can be advanced by at most {MAX_CLOCK_ADVANCE_MS} ms in all.");
@@ -306,21 +306,21 @@ impl Cluster {
             Ok(())
         })
         .await?;
-        self.clock().settle().await;
+        self.clock().await_due_work().await;
         // Overdue work would wait out its grace: that of recent writes, and of what an aborted transaction just freed.
-        self.partitions().iter().for_each(|partition| partition.hasten_upkeep());
-        self.clock().settle().await;
+        self.partitions().iter().for_each(|partition| partition.hasten_cleanup());
+        self.clock().await_due_work().await;
         Ok(())
     }
 
-    async fn keep_up(self, mut bell: Bell) {
+    async fn clean_up_logs(self, mut receiver: AlarmReceiver) {
         loop {
-            bell.rung().await;
-            let _turn = self.0.upkeep_turn.lock().await;
+            receiver.due().await;
+            let _turn = self.0.cleanup_turn.lock().await;
             for partition in self.partitions() {
-                match partition.upkeep_due_ms() {
-                    Some(due_ms) if due_ms <= self.clock().now_ms() => partition.run_upkeep().await,
-                    Some(due_ms) => self.0.services.upkeep.set(due_ms),
+                match partition.cleanup_due_ms() {
+                    Some(due_ms) if due_ms <= self.clock().now_ms() => partition.run_cleanup().await,
+                    Some(due_ms) => self.0.services.cleanup.set(due_ms),
                     None => {}
                 }
             }
@@ -333,7 +333,7 @@ impl Cluster {
             let cause = format!("The cleanup.policy of {} lacks \"compact\".", partition.topic());
             return Err(AdminError::InvalidRequest(cause));
         }
-        let _turn = self.0.upkeep_turn.lock().await;
+        let _turn = self.0.cleanup_turn.lock().await;
         Ok(partition.compact_now().await?)
     }
 
@@ -341,7 +341,7 @@ impl Cluster {
     /// ids go on counting, since clients may still hold old ones.
     pub async fn reset(&self) -> Result<(), AdminError> {
         self.set_disk_fault(None);
-        self.amend(|cluster, file| {
+        self.change_metadata(|cluster, file| {
             let topics = cluster.topics();
             cluster.save(file, |file| {
                 *file = ClusterFile {

@@ -1,4 +1,4 @@
-//! What can go wrong, with the Kafka error code for each. The journal speaks these codes for both doors.
+//! What can go wrong, with the Kafka error code for each. The journal speaks these codes for both protocols.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -58,7 +58,7 @@ impl InternalLog {
 
     /// False once the topic is gone, as after a reset: the coordinator then starts afresh.
     pub fn is_current(&self) -> bool {
-        !matches!(self.partition.admit(Access::default()), Err(PartitionError::Unknown))
+        !matches!(self.partition.check_access(Access::default()), Err(PartitionError::Unknown))
     }
 
     pub fn partition(&self) -> &Arc<Partition> {
@@ -100,7 +100,7 @@ impl InternalLog {
             for batch in batches(&bytes) {
                 let batch = batch?;
                 batch.verify_checksum()?;
-                let transaction = batch.header.producer().filter(|_| batch.header.is_transactional());
+                let transaction = if batch.header.is_transactional() { batch.header.producer() } else { None };
                 if let Some((producer, marker)) = transaction.zip(batch.marker()?) {
                     visit(Replayed::Marker { producer, marker, offset: batch.header.base_offset });
                 } else if !batch.header.is_control() {

@@ -117,7 +117,7 @@ impl Cluster {
         broker: BrokerId,
         lose_from: Option<KafkaOffset>,
     ) -> Result<Leader, AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             cluster.check_live_broker(broker)?;
             if !partition.replicas().contains(&broker) {
                 let cause = format!("Broker {broker} is not a replica of {partition:?}: {:?}.", partition.replicas());
@@ -131,7 +131,7 @@ impl Cluster {
                 return Err(AdminError::InvalidRequest(cause));
             }
             if let Some(requested) = lose_from {
-                partition.admit_client_write()?;
+                partition.check_writable()?;
                 let (start, end) = (partition.bounds().start, partition.bounds().end);
                 if !(start..=end).contains(&requested) {
                     return Err(PartitionError::from(OffsetOutOfRange { requested, start, end }).into());
@@ -146,7 +146,7 @@ impl Cluster {
 
     /// Gives a partition that has no leader to the live replica with the most records, and loses the rest.
     pub async fn elect_unclean(&self, partition: Arc<Partition>) -> Result<Leader, AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             if partition.leader().broker.is_none() {
                 cluster.reserve_epochs(file, std::slice::from_ref(&partition))?;
                 partition.elect_best(true)?;
@@ -173,7 +173,7 @@ impl Cluster {
     }
 
     pub async fn move_coordinator(&self, broker: BrokerId) -> Result<(), AdminError> {
-        self.amend(move |cluster, _| {
+        self.change_metadata(move |cluster, _| {
             cluster.check_live_broker(broker)?;
             cluster.0.membership.send_modify(|membership| {
                 membership.coordinator = Some(broker);
@@ -185,9 +185,9 @@ impl Cluster {
     }
 
     /// Marks a broker as stopped or started, and elects an in-sync replica wherever the leader is stopped. Leaders do not
-    /// move back by themselves. The Kafka door closes and opens the listener.
+    /// move back by themselves. The Kafka server closes and opens the listener.
     pub async fn set_broker_up(&self, broker: BrokerId, up: bool) -> Result<(), AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             cluster.check_broker(broker)?;
             let partitions = cluster.partitions();
             cluster.reserve_epochs(file, &partitions)?;

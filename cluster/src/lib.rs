@@ -1,4 +1,4 @@
-//! Topics, configs, leadership and the clock, with the one read path and the one append path behind both doors.
+//! Topics, configs, leadership and the clock, with the one read path and the one append path behind both protocols.
 //!
 //! - [`Cluster`] finds and changes topics, moves leaders and advances the [`Clock`].
 //! - [`Partition::validate`] and [`Partition::append`] write; [`Cluster::poll`] reads.
@@ -32,13 +32,13 @@ pub use call::{
     ResourceType, rpc_methods,
 };
 pub use catalog::CheckedTopic;
-pub use clock::{Alarm, Bell, Clock};
+pub use clock::{Alarm, AlarmReceiver, Clock};
 pub use cluster::{Cluster, ClusterOptions};
 pub use coordinators::coordinator_partition;
 pub use error::{AdminError, OpenError, PartitionError, StoreError};
 pub use internal_log::{InternalLog, Replayed};
 pub use leadership::{BrokerId, Membership};
-pub use long_poll::{PollLimits, Want};
+pub use long_poll::{PartitionFetch, PollLimits};
 pub use lowmark_storage::{Bounds, DiskFault, Extent, Isolation, OffsetOutOfRange, StorageError};
 pub use partition::{
     Access, Acks, Diverged, Leader, OffsetQuery, Partition, Receipt, Records, ReplicaSet, Served, TimedPosition,

@@ -1,4 +1,4 @@
-//! The one long-poll loop, which serves both doors.
+//! The one long-poll loop, which serves both protocols.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::{Access, Call, Cluster, Partition, PartitionError, Served};
 
 /// One partition of a poll.
 #[derive(Clone, Debug)]
-pub struct Want {
+pub struct PartitionFetch {
     /// An error here is the answer for this partition, and ends the poll at once like any other.
     pub partition: Result<Arc<Partition>, PartitionError>,
     pub offset: KafkaOffset,
@@ -30,7 +30,7 @@ pub struct PollLimits {
     pub isolation: Isolation,
 }
 
-impl Want {
+impl PartitionFetch {
     /// A read that checks nothing about leadership.
     pub fn new(partition: Arc<Partition>, offset: KafkaOffset, max_bytes: usize) -> Self {
         Self { partition: Ok(partition), offset, max_bytes, access: Access::default(), last_fetched_epoch: None }
@@ -38,18 +38,18 @@ impl Want {
 }
 
 /// Reads each partition once. The flag says whether that is reason enough to answer.
-async fn read_all(wants: &[Want], limits: PollLimits) -> (Vec<Result<Served, PartitionError>>, bool) {
-    let (mut results, mut total_bytes, mut urgent) = (Vec::with_capacity(wants.len()), 0, wants.is_empty());
+async fn read_all(fetches: &[PartitionFetch], limits: PollLimits) -> (Vec<Result<Served, PartitionError>>, bool) {
+    let (mut results, mut total_bytes, mut urgent) = (Vec::with_capacity(fetches.len()), 0, fetches.is_empty());
     let mut counted_bytes = 0;
-    for want in wants {
+    for fetch in fetches {
         let request = ReadRequest {
-            offset: want.offset,
-            max_bytes: want.max_bytes.min(limits.max_bytes.saturating_sub(total_bytes)),
+            offset: fetch.offset,
+            max_bytes: fetch.max_bytes.min(limits.max_bytes.saturating_sub(total_bytes)),
             at_least_one_batch: total_bytes == 0,
             isolation: limits.isolation,
         };
-        let result = match &want.partition {
-            Ok(partition) => partition.read(request, want.access, want.last_fetched_epoch).await,
+        let result = match &fetch.partition {
+            Ok(partition) => partition.read(request, fetch.access, fetch.last_fetched_epoch).await,
             Err(error) => Err(error.clone()),
         };
         match &result {
@@ -68,16 +68,21 @@ async fn read_all(wants: &[Want], limits: PollLimits) -> (Vec<Result<Served, Par
 }
 
 impl Cluster {
-    /// Reads `wants`, waiting until there are enough bytes, any partition has an error, or the time is up. A
-    /// truncation, deletion or leader change wakes it like an append. The results are in the order of `wants`.
-    pub async fn poll(&self, wants: &[Want], limits: PollLimits, call: &Call) -> Vec<Result<Served, PartitionError>> {
-        let partitions = wants.iter().filter_map(|want| want.partition.as_ref().ok());
+    /// Reads `fetches`, waiting until there are enough bytes, any partition has an error, or the time is up. A
+    /// truncation, deletion or leader change wakes it like an append. The results are in the order of `fetches`.
+    pub async fn poll(
+        &self,
+        fetches: &[PartitionFetch],
+        limits: PollLimits,
+        call: &Call,
+    ) -> Vec<Result<Served, PartitionError>> {
+        let partitions = fetches.iter().filter_map(|fetch| fetch.partition.as_ref().ok());
         let mut changes: Vec<_> = partitions.map(|partition| partition.subscribe()).collect();
         let mut deadline = None;
         loop {
-            let (results, enough) = read_all(wants, limits).await;
+            let (results, enough) = read_all(fetches, limits).await;
             // A request that repeats its partitions could otherwise hold any amount of memory while it waits.
-            let may_wait = || !limits.max_wait.is_zero() && wants.len() <= self.partition_count();
+            let may_wait = || !limits.max_wait.is_zero() && fetches.len() <= self.partition_count();
             if enough || !may_wait() || deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                 return results;
             }

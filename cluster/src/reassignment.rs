@@ -5,7 +5,7 @@ use crate::{AdminError, BrokerId, Cluster, PartitionError};
 impl Cluster {
     /// Makes `replicas` the partition's replicas, with the preferred leader first.
     pub async fn reassign(&self, topic: String, index: i32, replicas: Vec<BrokerId>) -> Result<(), AdminError> {
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             let topic = cluster.topic(&topic).ok_or(PartitionError::Unknown)?;
             let partition = topic.partition(index).ok_or(PartitionError::Unknown)?;
             let membership = cluster.membership();

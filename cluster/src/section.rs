@@ -61,7 +61,7 @@ impl Cluster {
         edit: impl FnOnce(&mut T) -> Result<R, AdminError> + Send + 'static,
     ) -> Result<R, AdminError> {
         let refusal = |cause: String| AdminError::InvalidRequest(format!("The {} cannot be stored: {cause}.", T::NAME));
-        self.amend(move |cluster, file| {
+        self.change_metadata(move |cluster, file| {
             let mut value: T = cluster.0.sections.read().parse().map_err(|error| refusal(error.to_string()))?;
             let outcome = edit(&mut value)?;
             let text: Arc<RawValue> = to_raw_value(&value).map_err(|error| refusal(error.to_string()))?.into();

@@ -16,7 +16,7 @@ pub(crate) struct Services {
     /// This wakes all who wait for a slow disk when its fault changes.
     pub disk_fault_changed: Notify,
     /// Rings when some partition's retention or compaction is due.
-    pub upkeep: Alarm,
+    pub cleanup: Alarm,
     /// Clients may not write: the logs are a copy of another cluster's.
     pub follower: bool,
     /// Bounds how many batches are being decompressed at once, and so their memory.

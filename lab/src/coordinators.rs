@@ -52,7 +52,7 @@ impl Lab {
                 return Err(LabError::Conflict(format!("several members have the {member}; name one of {members}")));
             }
         };
-        match self.door().groups().evict_member(group, &member_id).await {
+        match self.kafka().groups().evict_member(group, &member_id).await {
             Ok(()) => Ok(member_id),
             Err(ResponseError::UnknownMemberId | ResponseError::GroupIdNotFound) => Err(absent()),
             Err(error) => Err(coordinator_failed(error)),
@@ -62,7 +62,7 @@ impl Lab {
     /// Makes every member of a classic group join again. Any other group gets a new epoch, and keeps its assignment.
     pub async fn rebalance_group(&self, group: &str) -> Result<(), LabError> {
         self.known_group(group).await?;
-        self.door().groups().rebalance(group).await.map_err(|error| match error {
+        self.kafka().groups().rebalance(group).await.map_err(|error| match error {
             ResponseError::UnknownMemberId | ResponseError::GroupIdNotFound => {
                 LabError::Conflict(format!("group {:?} has no members", excerpt(group)))
             }
@@ -73,7 +73,7 @@ impl Lab {
     /// Aborts an open transaction as its timeout would, and returns once the markers are written.
     pub async fn expire_transaction(&self, transactional_id: &str) -> Result<(), LabError> {
         let id = excerpt(transactional_id);
-        self.door().expire_transaction(transactional_id).await.map_err(|error| match error {
+        self.kafka().expire_transaction(transactional_id).await.map_err(|error| match error {
             ResponseError::TransactionalIdNotFound => {
                 LabError::NotFound(format!("there is no transactional id {id:?}"))
             }
@@ -83,7 +83,7 @@ impl Lab {
     }
 
     async fn known_group(&self, group: &str) -> Result<GroupSummary, LabError> {
-        let summary = self.door().groups().summary(group).await.map_err(coordinator_failed)?;
+        let summary = self.kafka().groups().summary(group).await.map_err(coordinator_failed)?;
         summary.ok_or_else(|| LabError::NotFound(format!("there is no group {:?}", excerpt(group))))
     }
 }

@@ -1,4 +1,4 @@
-//! The fault lab: rules, log surgery, the admin API and its page.
+//! The fault lab: rules, log edits, the admin API and its page.
 //!
 //! - [`Faults`] is the cluster's hooks: the [`Rule`]s and the [`Journal`].
 //! - [`Lab`] has one method for each verb. The admin API ([`Lab::router`]), the Rust `Broker` and the scenario runner

@@ -15,7 +15,7 @@ impl Lab {
         let never_fired = rules.iter().filter(|rule| rule.never_fired).count();
         out.single("fault_rules_never_fired", "Fault rules that are set and have no hit.", never_fired);
         out.single("fault_hits_total", "Times that a fault rule fired.", self.faults().total_hits());
-        out.single("kafka_connections", "Open connections to the Kafka listeners.", self.door().open_connections());
+        out.single("kafka_connections", "Open connections to the Kafka listeners.", self.kafka().open_connections());
         let up =
             self.cluster().broker_ids().map(|id| (format!(r#"{{broker="{id}"}}"#), u8::from(self.cluster().is_up(id))));
         out.family("broker_up", "Whether the broker is running.", up);

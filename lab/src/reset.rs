@@ -22,7 +22,7 @@ impl Lab {
             if lab.cluster().topic(ID_FLOOR_TOPIC).is_some() {
                 let _ = tokio::time::timeout(SCHEMA_IDS_WAIT, lab.registry().load_used_ids()).await;
             }
-            let outcome = lab.door().reset().await;
+            let outcome = lab.kafka().reset().await;
             lab.registry().forget();
             if outcome.is_ok() && lab.cluster().is_durable() {
                 lab.registry().store_used_ids().await.map_err(|error| LabError::Failed(error.to_string()))?;
@@ -38,19 +38,19 @@ impl Lab {
     /// Offsets go on counting, since every live client holds a position or a sequence number.
     pub async fn reset_keeping_clients(&self, force: bool) -> Result<(), LabError> {
         self.check_reset(force)?;
-        self.cluster().admit_client_change()?;
+        self.cluster().check_changeable()?;
         self.with_listeners(|lab| async move {
             lab.cluster().set_disk_fault(None);
             lab.end_faults().await;
             for broker in lab.stopped_brokers() {
-                lab.door().start_broker(broker).await?;
+                lab.kafka().start_broker(broker).await?;
             }
             let partitions: Vec<_> = lab.user_topics().iter().flat_map(|topic| topic.partitions.clone()).collect();
             // A marker is not written until the high watermark has passed it.
             for partition in &partitions {
                 partition.hold_watermark(false);
             }
-            lab.door().abort_open_transactions().await.map_err(coordinator_failed)?;
+            lab.kafka().abort_open_transactions().await.map_err(coordinator_failed)?;
             for partition in &partitions {
                 lab.abort_appended_transactions(partition).await?;
                 partition.delete_records(None, Access::default(), true).await?;
@@ -89,7 +89,7 @@ impl Lab {
     /// A transaction that `append` left open has no coordinator to abort it.
     async fn abort_appended_transactions(&self, partition: &Partition) -> Result<(), LabError> {
         let open = partition.producers().into_iter().filter(|state| state.open_transaction_from.is_some());
-        let coordinated = self.door().open_transactions().await.map_err(coordinator_failed)?;
+        let coordinated = self.kafka().open_transactions().await.map_err(coordinator_failed)?;
         for state in open.filter(|state| coordinated.iter().all(|known| known.producer.id != state.producer.id)) {
             let marker = json!({ "transaction": "abort", "producer": { "id": state.producer.id } });
             self.append(partition.topic(), partition.index(), &Batch::list_from_json(marker)?).await?;
@@ -100,7 +100,7 @@ impl Lab {
     /// Deletes the groups without members. In the others, a missing or stale offset would have a member skip the next
     /// test's records after a rebalance, so their offsets move to where the logs now start.
     async fn move_groups_to_log_starts(&self) -> Result<(), LabError> {
-        let groups = self.door().groups();
+        let groups = self.kafka().groups();
         for id in self.group_ids().await? {
             let Some(group) = self.find_group(&id).await? else { continue };
             if group.members.is_empty() && groups.delete(&id).await.is_ok() {

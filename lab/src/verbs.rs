@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lowmark_broker::KafkaDoor;
+use lowmark_broker::KafkaServer;
 use lowmark_cluster::{Access, AdminError, BrokerId, Cluster, Leader, Partition, Topic};
 use lowmark_records::KafkaOffset;
 use lowmark_registry::{ID_FLOOR_TOPIC, Registry, SCHEMAS_TOPIC, SubjectSummary};
@@ -17,7 +17,7 @@ use crate::{Faults, LabError, Rule};
 pub struct Lab(Arc<Inner>);
 
 struct Inner {
-    door: KafkaDoor,
+    kafka: KafkaServer,
     faults: Arc<Faults>,
     registry: Registry,
     chaos: Chaos,
@@ -36,10 +36,10 @@ fn blame(field: &str) -> impl FnOnce(AdminError) -> LabError {
 }
 
 impl Lab {
-    /// `faults` must be the hooks of the door's cluster.
-    pub fn new(door: KafkaDoor, faults: Arc<Faults>, registry: Registry) -> Self {
+    /// `faults` must be the hooks of the server's cluster.
+    pub fn new(kafka: KafkaServer, faults: Arc<Faults>, registry: Registry) -> Self {
         Self(Arc::new(Inner {
-            door,
+            kafka,
             faults,
             registry,
             chaos: Chaos::default(),
@@ -49,12 +49,12 @@ impl Lab {
         }))
     }
 
-    pub fn door(&self) -> &KafkaDoor {
-        &self.0.door
+    pub fn kafka(&self) -> &KafkaServer {
+        &self.0.kafka
     }
 
     pub fn cluster(&self) -> &Cluster {
-        self.0.door.cluster()
+        self.0.kafka.cluster()
     }
 
     pub fn faults(&self) -> &Faults {
@@ -107,7 +107,7 @@ impl Lab {
 
     pub(crate) fn writable(&self, topic: &str, partition: i32) -> Result<Arc<Partition>, LabError> {
         let partition = self.partition(topic, partition)?;
-        partition.admit_client_write()?;
+        partition.check_writable()?;
         Ok(partition)
     }
 
@@ -158,11 +158,11 @@ impl Lab {
     }
 
     pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), LabError> {
-        self.with_listeners(move |lab| async move { Ok(lab.door().stop_broker(broker).await?) }).await
+        self.with_listeners(move |lab| async move { Ok(lab.kafka().stop_broker(broker).await?) }).await
     }
 
     pub async fn start_broker(&self, broker: BrokerId) -> Result<(), LabError> {
-        self.with_listeners(move |lab| async move { Ok(lab.door().start_broker(broker).await?) }).await
+        self.with_listeners(move |lab| async move { Ok(lab.kafka().start_broker(broker).await?) }).await
     }
 
     /// Moves the coordinator of every group and transaction.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use lowmark_cluster::{
-    ApiSpec, Cluster, Isolation, OffsetOutOfRange, Operation, Partition, PartitionError, PollLimits, Resource, Served,
-    Want, rpc_methods,
+    ApiSpec, Cluster, Isolation, OffsetOutOfRange, Operation, Partition, PartitionError, PartitionFetch, PollLimits,
+    Resource, Served, rpc_methods,
 };
 use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
 use lowmark_records::{KafkaOffset, batches};
@@ -85,8 +85,8 @@ impl Cursor {
     async fn poll(&mut self, call: &mut RpcCall) -> Result<Arc<Partition>, Failure> {
         let partition = self.partition.clone().map_or_else(|| call.partition(), Ok)?;
         self.partition = Some(partition.clone());
-        let want = Want::new(partition.clone(), self.offset, self.backlog.allowance(self.limits.max_bytes));
-        let served = call.0.cluster.poll(&[want], self.limits, &call.0.call).await.remove(0)?;
+        let fetch = PartitionFetch::new(partition.clone(), self.offset, self.backlog.allowance(self.limits.max_bytes));
+        let served = call.0.cluster.poll(&[fetch], self.limits, &call.0.call).await.remove(0)?;
         call.resource().served = Some(served);
         Ok(partition)
     }

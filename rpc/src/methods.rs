@@ -21,7 +21,7 @@ pub(crate) async fn get_offsets(caller: &Caller, request: GetOffsetsRequest) -> 
     caller
         .serve(rpc_methods::GET_OFFSETS, resource, async |call| {
             let partition = call.partition()?;
-            partition.admit(Access::default())?;
+            partition.check_access(Access::default())?;
             let bounds = partition.bounds();
             let log = topic.as_ref().map(|topic| &topic.config.log);
             Ok(GetOffsetsResponse {
@@ -42,7 +42,7 @@ pub(crate) async fn produce(caller: &Caller, request: ProduceRequest) -> Result<
     caller
         .serve(rpc_methods::PRODUCE, resource, async |call| {
             let partition = call.partition()?;
-            partition.admit_client_write()?;
+            partition.check_writable()?;
             let (mut batch, now_ms) = (BatchBuilder::new(Codec::None), caller.cluster.clock().now().wall_ms);
             for record in request.records.into_iter().map(Record::from) {
                 let timestamp_ms = if record.timestamp_ms == 0 { now_ms } else { record.timestamp_ms };
@@ -53,7 +53,9 @@ pub(crate) async fn produce(caller: &Caller, request: ProduceRequest) -> Result<
                 partition.append(&batch, Access::default(), Acks::All, request.expected_offset.map(KafkaOffset))?;
             call.resource().offset = Some(receipt.base.0);
             call.resource().offsets = Some(receipt.base.0..receipt.next.0);
-            tokio::time::timeout(PRODUCE_TIMEOUT, receipt.settled()).await.unwrap_or(Err(PartitionError::TimedOut))?;
+            tokio::time::timeout(PRODUCE_TIMEOUT, receipt.acknowledged())
+                .await
+                .unwrap_or(Err(PartitionError::TimedOut))?;
             Ok(ProduceResponse { base_offset: receipt.base.0 })
         })
         .await
@@ -68,7 +70,7 @@ pub(crate) async fn delete_records(
     caller
         .serve(rpc_methods::DELETE_RECORDS, resource, async |call| {
             let partition = call.partition()?;
-            partition.admit_client_write()?;
+            partition.check_writable()?;
             let before = (request.before_offset != -1).then_some(KafkaOffset(request.before_offset));
             let start = partition.delete_records(before, Access::default(), request.force).await?;
             Ok(DeleteRecordsResponse { start_offset: Some(start.0) })
@@ -80,7 +82,7 @@ pub(crate) async fn create_topic(caller: &Caller, request: CreateTopicRequest) -
     let resource = Resource::topic(request.topic.as_str(), Operation::Create);
     caller
         .serve(rpc_methods::CREATE_TOPIC, resource, async |_| {
-            caller.cluster.admit_client_change()?;
+            caller.cluster.check_changeable()?;
             let partitions = (request.partitions != 0).then_some(request.partitions);
             let topic = NewTopic { configs: request.configs, ..NewTopic::new(request.topic, partitions) };
             caller.cluster.create_topic(topic).await?;

@@ -129,7 +129,7 @@ impl Broker {
         let configs = configs.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let topic = NewTopic { configs, ..NewTopic::new(name, Some(partitions)) };
         self.call(|lab| async move {
-            lab.cluster().admit_client_change()?;
+            lab.cluster().check_changeable()?;
             lab.cluster().create_topic(topic).await?;
             Ok(())
         })

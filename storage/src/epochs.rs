@@ -53,8 +53,11 @@ impl Epochs {
         if epoch == self.latest()?.epoch {
             return Some((epoch, log_end));
         }
+        if epoch < 0 {
+            return None;
+        }
         let (up_to, later) = self.0.split_at(self.0.partition_point(|known| known.epoch <= epoch));
-        let next = later.first().filter(|_| epoch >= 0)?;
+        let next = later.first()?;
         Some((up_to.last().map_or(epoch, |known| known.epoch), next.offset))
     }
 }

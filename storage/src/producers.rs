@@ -91,7 +91,10 @@ impl Producers {
 
     /// Takes in a batch that is in the log. If it ends a transaction, returns that transaction's first offset.
     pub fn apply(&mut self, batch: &BatchHeader, marker: Option<Marker>, now_ms: i64) -> Option<KafkaOffset> {
-        let producer = batch.producer().filter(|_| !batch.is_control() || marker.is_some())?;
+        if batch.is_control() && marker.is_none() {
+            return None;
+        }
+        let producer = batch.producer()?;
         let state = self.states.entry(producer.id).or_insert_with(|| State {
             epoch: producer.epoch,
             coordinator_epoch: -1,

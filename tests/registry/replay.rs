@@ -69,7 +69,7 @@ async fn a_lost_connection_and_a_new_leader_are_ridden_out(rig: Rig) {
     assert_eq!(api.get("/subjects").await, json!(["s1"]));
     rig.wait_for_hit(&disconnect).await;
     for broker in [1, 0] {
-        rig.surgery("leader", json!({"broker": broker})).await;
+        rig.edit_log("leader", json!({"broker": broker})).await;
         api.register("s1", avro(10 + broker)).await;
     }
     assert_eq!(api.get("/subjects/s1/versions").await, json!([1, 2, 3]));
@@ -117,7 +117,7 @@ async fn transactions_replay_without_their_aborted_records_up_to_a_trailing_mark
     rig.write(numbered(1..=1)).await;
     for ((key, value), outcome) in numbered(2..=3).zip(["abort", "commit"]) {
         let records = json!([{"key": key.to_string(), "value": value.to_string()}]);
-        rig.surgery("append", json!({"batches": [{"records": records, "transaction": outcome}]})).await;
+        rig.edit_log("append", json!({"batches": [{"records": records, "transaction": outcome}]})).await;
     }
     assert_eq!(rig.bounds().await, (0, 5));
     let api = rig.registry();
@@ -185,10 +185,10 @@ async fn a_lost_suffix_is_noticed_even_if_the_log_has_grown_back(rig: Rig) {
     rig.write(numbered(1..=3)).await;
     let api = rig.registry();
     api.get("/subjects").await;
-    rig.surgery("leader", json!({"broker": 1, "lose_from": 2})).await;
+    rig.edit_log("leader", json!({"broker": 1, "lose_from": 2})).await;
     assert_eq!(api.get("/subjects").await, json!(["s1", "s2"]));
 
-    rig.surgery("leader", json!({"broker": 0, "lose_from": 1})).await;
+    rig.edit_log("leader", json!({"broker": 0, "lose_from": 1})).await;
     rig.write(numbered(4..=4)).await;
     assert_eq!(api.get("/subjects").await, json!(["s1", "s4"]));
 }

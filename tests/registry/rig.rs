@@ -77,12 +77,12 @@ impl Rig {
     }
 
     /// Calls one of the lab's verbs on `_schemas`.
-    pub async fn surgery(&self, verb: &str, body: Value) -> Value {
+    pub async fn edit_log(&self, verb: &str, body: Value) -> Value {
         self.admin.post(&format!("/v1/topics/{SCHEMAS_TOPIC}/partitions/0/{verb}"), &body).await.unwrap()
     }
 
     pub async fn truncate(&self, before: i64) {
-        self.surgery("truncate", json!({"before": before})).await;
+        self.edit_log("truncate", json!({"before": before})).await;
     }
 
     /// Compacts both of the registry's topics until their tombstones are gone too.

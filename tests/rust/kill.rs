@@ -139,7 +139,7 @@ impl Run {
     async fn transact(&self, ledger: &Ledger, (mut link, producer): (Connection, Producer)) -> Ended {
         let topics =
             PAIR.map(|topic| AddPartitionsToTxnTopic::default().with_name(topic_name(topic)).with_partitions(vec![0]));
-        let enrol = AddPartitionsToTxnRequest::default()
+        let add_partitions = AddPartitionsToTxnRequest::default()
             .with_v3_and_below_transactional_id(text("tx"))
             .with_v3_and_below_producer_id(producer.id.into())
             .with_v3_and_below_producer_epoch(producer.epoch)
@@ -147,7 +147,7 @@ impl Run {
         let end = EndTxnRequest::default().with_transactional_id(text("tx")).with_producer_id(producer.id.into());
         for sequence in 0.. {
             let number = ledger.next_number();
-            self.acknowledged(link.call_at(3, &enrol).await)?;
+            self.acknowledged(link.call_at(3, &add_partitions).await)?;
             for topic in PAIR {
                 let records =
                     numbered(BatchBuilder::new(Codec::None).producer(producer, sequence).transactional(), number);

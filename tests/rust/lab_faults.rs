@@ -1,4 +1,4 @@
-//! Fault rules on the Kafka door, seen on the wire. `tests/test_lab.py` has the gRPC door and real clients.
+//! Fault rules on the Kafka server, seen on the wire. `tests/test_lab.py` has the gRPC service and real clients.
 
 use std::time::{Duration, Instant};
 

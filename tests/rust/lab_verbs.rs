@@ -1,4 +1,4 @@
-//! Log surgery, the clock and several brokers, through the typed verbs.
+//! Log edits, the clock and several brokers, through the typed verbs.
 
 use std::time::Duration;
 

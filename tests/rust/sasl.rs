@@ -1,4 +1,4 @@
-//! SASL on the Kafka door, at each version and out of turn.
+//! SASL on the Kafka server, at each version and out of turn.
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{MetadataRequest, SaslAuthenticateRequest, SaslHandshakeRequest};

@@ -31,7 +31,7 @@ impl Writer {
         Self { link, producer: Producer { id: reply.producer_id.0, epoch: reply.producer_epoch }, sequence: 0 }
     }
 
-    async fn enrol(&mut self, version: i16, partitions: &[i32]) -> Vec<Option<Code>> {
+    async fn add_partitions(&mut self, version: i16, partitions: &[i32]) -> Vec<Option<Code>> {
         let topics =
             vec![AddPartitionsToTxnTopic::default().with_name(topic_name("t")).with_partitions(partitions.into())];
         let Producer { id, epoch } = self.producer;
@@ -61,7 +61,7 @@ impl Writer {
     }
 
     async fn write(&mut self) {
-        assert_eq!((self.enrol(3, &[0]).await, self.append(9).await), (vec![None], None));
+        assert_eq!((self.add_partitions(3, &[0]).await, self.append(9).await), (vec![None], None));
     }
 
     async fn end(&mut self, version: i16, commit: bool) -> Option<Code> {
@@ -84,16 +84,16 @@ fn start() -> Broker {
 }
 
 #[tokio::test]
-async fn enrolling_and_ending_work_at_every_version() {
+async fn adding_and_ending_work_at_every_version() {
     let broker = start();
     let mut writer = Writer::new(&broker, 60_000).await;
     assert_eq!(writer.end(3, true).await, Some(Code::InvalidTxnState), "nothing was begun");
     for version in versions::<AddPartitionsToTxnRequest>() {
         let unknown = [Some(Code::OperationNotAttempted), Some(Code::UnknownTopicOrPartition)];
-        assert_eq!(writer.enrol(version, &[0, 9]).await, unknown);
+        assert_eq!(writer.add_partitions(version, &[0, 9]).await, unknown);
         assert_eq!(writer.append(10).await, Some(Code::InvalidTxnState));
         assert_eq!(writer.append(11).await, Some(Code::TransactionAbortable));
-        assert_eq!((writer.enrol(version, &[0]).await, writer.append(11).await), (vec![None], None));
+        assert_eq!((writer.add_partitions(version, &[0]).await, writer.append(11).await), (vec![None], None));
 
         let (version, commit) = (version.min(*versions::<EndTxnRequest>().end()), version % 2 == 0);
         assert_eq!(writer.end(version, commit).await, None);
@@ -115,7 +115,7 @@ async fn a_fenced_producer_is_told_so_in_the_words_of_its_version() {
     assert_eq!(old.append(9).await, Some(Code::InvalidProducerEpoch));
     for version in versions::<AddOffsetsToTxnRequest>() {
         let fenced = Some(if version >= 2 { Code::ProducerFenced } else { Code::InvalidProducerEpoch });
-        assert_eq!((old.end(version, true).await, old.enrol(version, &[0]).await), (fenced, vec![fenced]));
+        assert_eq!((old.end(version, true).await, old.add_partitions(version, &[0]).await), (fenced, vec![fenced]));
         for (Producer { id, epoch }, expected) in [(old.producer, fenced), (new.producer, None)] {
             let request = AddOffsetsToTxnRequest::default().with_transactional_id(text("tx")).with_group_id(text("g"));
             let reply =

@@ -15,7 +15,7 @@ use kafka_protocol::messages::{
 use lowmark_cluster::acl::{AclEntry, Acls, PatternType, Permission, WILDCARD};
 use lowmark_cluster::{AdminError, CLUSTER_NAME, Operation, ResourceType};
 
-use super::refusal::{Refusal, code_and_message};
+use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Report};
 
 /// In a filter, this code stands for every type, operation or permission.
@@ -27,46 +27,46 @@ const MAX_ACLS_PER_REQUEST: usize = 10_000;
 
 type Binding = (ResourceType, String, AclEntry);
 
-fn refusal(error: ResponseError) -> Refusal {
+fn refusal(error: ResponseError) -> ApiError {
     match error {
-        ResponseError::SecurityDisabled => Refusal(error, "No Authorizer is configured on the broker".into()),
+        ResponseError::SecurityDisabled => ApiError(error, "No Authorizer is configured on the broker".into()),
         other => other.into(),
     }
 }
 
-fn decode<T: Copy>(field: &str, code: i8, known: &[T], code_of: fn(T) -> i8) -> Result<T, Refusal> {
+fn decode<T: Copy>(field: &str, code: i8, known: &[T], code_of: fn(T) -> i8) -> Result<T, ApiError> {
     let found = known.iter().copied().find(|&value| code_of(value) == code);
-    found.ok_or_else(|| Refusal::invalid_request(format!("Invalid {field} {code}")))
+    found.ok_or_else(|| ApiError::invalid_request(format!("Invalid {field} {code}")))
 }
 
-fn resource_type(code: i8) -> Result<ResourceType, Refusal> {
+fn resource_type(code: i8) -> Result<ResourceType, ApiError> {
     decode("resourceType", code, &ResourceType::ALL, |kind| kind as i8)
 }
 
-fn pattern_type(code: i8) -> Result<PatternType, Refusal> {
+fn pattern_type(code: i8) -> Result<PatternType, ApiError> {
     decode("patternType", code, &[PatternType::Literal, PatternType::Prefixed], |pattern| pattern as i8)
 }
 
-fn operation(code: i8) -> Result<Operation, Refusal> {
+fn operation(code: i8) -> Result<Operation, ApiError> {
     decode("operation", code, &Operation::EACH, |operation| operation as i8)
 }
 
-fn permission(code: i8) -> Result<Permission, Refusal> {
+fn permission(code: i8) -> Result<Permission, ApiError> {
     decode("permissionType", code, &[Permission::Deny, Permission::Allow], |permission| permission as i8)
 }
 
-fn binding(creation: &AclCreation) -> Result<Binding, Refusal> {
+fn binding(creation: &AclCreation) -> Result<Binding, ApiError> {
     let (kind, name) = (resource_type(creation.resource_type)?, creation.resource_name.to_string());
     if kind == ResourceType::Cluster && name != CLUSTER_NAME {
-        return Err(Refusal::invalid_request(format!(
+        return Err(ApiError::invalid_request(format!(
             "The only valid name for the CLUSTER resource is {CLUSTER_NAME}"
         )));
     }
     if name.is_empty() {
-        return Err(Refusal::invalid_request("Invalid empty resource name"));
+        return Err(ApiError::invalid_request("Invalid empty resource name"));
     }
     if !creation.principal.contains(':') {
-        return Err(Refusal::invalid_request(
+        return Err(ApiError::invalid_request(
             "Could not parse the principal: no colon separates its type from its name",
         ));
     }
@@ -80,8 +80,8 @@ fn binding(creation: &AclCreation) -> Result<Binding, Refusal> {
     Ok((kind, name, entry))
 }
 
-fn check_filter(filter: &DeleteAclsFilter) -> Result<(), Refusal> {
-    fn unless_any<T>(code: i8, decode: fn(i8) -> Result<T, Refusal>) -> Result<(), Refusal> {
+fn check_filter(filter: &DeleteAclsFilter) -> Result<(), ApiError> {
+    fn unless_any<T>(code: i8, decode: fn(i8) -> Result<T, ApiError>) -> Result<(), ApiError> {
         if code == ANY { Ok(()) } else { decode(code).map(drop) }
     }
     unless_any(filter.resource_type_filter, resource_type)?;
@@ -129,10 +129,10 @@ fn describe(acls: &Acls, filter: &DeleteAclsFilter) -> Vec<DescribeAclsResource>
     resources.collect()
 }
 
-fn described(outcome: Result<Vec<DescribeAclsResource>, Refusal>) -> DescribeAclsResponse {
+fn described(outcome: Result<Vec<DescribeAclsResource>, ApiError>) -> DescribeAclsResponse {
     match outcome {
         Ok(resources) => DescribeAclsResponse::default().with_resources(resources),
-        Err(Refusal(error, message)) => {
+        Err(ApiError(error, message)) => {
             DescribeAclsResponse::default().with_error_code(error.code()).with_error_message(Some(message.into()))
         }
     }
@@ -169,7 +169,7 @@ impl Api for DescribeAclsRequest {
     }
 }
 
-fn created(outcomes: impl Iterator<Item = Result<(), Refusal>>) -> CreateAclsResponse {
+fn created(outcomes: impl Iterator<Item = Result<(), ApiError>>) -> CreateAclsResponse {
     let results = outcomes.map(code_and_message);
     let results =
         results.map(|(code, message)| AclCreationResult::default().with_error_code(code).with_error_message(message));
@@ -196,7 +196,7 @@ impl Api for CreateAclsRequest {
             valid.into_iter().for_each(|(kind, name, entry)| acls.insert(kind, name, entry));
             Ok(())
         });
-        let stored = store.await.map_err(Refusal::from);
+        let stored = store.await.map_err(ApiError::from);
         created(bindings.into_iter().map(|binding| binding.and_then(|_| stored.clone())))
     }
 
@@ -210,7 +210,7 @@ impl Api for CreateAclsRequest {
 }
 
 /// What each filter matched. An ACL that two filters match is listed under both.
-fn delete(acls: &mut Acls, filters: &[DeleteAclsFilter]) -> Result<Vec<Result<Vec<Binding>, Refusal>>, AdminError> {
+fn delete(acls: &mut Acls, filters: &[DeleteAclsFilter]) -> Result<Vec<Result<Vec<Binding>, ApiError>>, AdminError> {
     let (mut outcomes, mut total) = (Vec::new(), 0);
     for filter in filters {
         let found = acls.iter().filter(|&acl| matches(filter, acl));
@@ -229,7 +229,7 @@ fn delete(acls: &mut Acls, filters: &[DeleteAclsFilter]) -> Result<Vec<Result<Ve
     Ok(outcomes)
 }
 
-fn deleted(outcomes: Vec<Result<Vec<Binding>, Refusal>>) -> DeleteAclsResponse {
+fn deleted(outcomes: Vec<Result<Vec<Binding>, ApiError>>) -> DeleteAclsResponse {
     let matching = |(kind, name, entry): Binding| {
         DeleteAclsMatchingAcl::default()
             .with_error_message(None)
@@ -247,7 +247,7 @@ fn deleted(outcomes: Vec<Result<Vec<Binding>, Refusal>>) -> DeleteAclsResponse {
             Ok(bindings) => {
                 result.with_error_message(None).with_matching_acls(bindings.into_iter().map(matching).collect())
             }
-            Err(Refusal(error, message)) => {
+            Err(ApiError(error, message)) => {
                 result.with_error_code(error.code()).with_error_message(Some(message.into()))
             }
         }

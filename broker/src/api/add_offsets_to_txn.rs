@@ -25,7 +25,7 @@ impl Api for AddOffsetsToTxnRequest {
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
         let offsets =
             TransactionPartitions::from([(OFFSETS_TOPIC.into(), [cx.offsets_partition(&self.group_id)].into())]);
-        let added = cx.door.transactions.add_partitions(cx.route(&self.transactional_id), producer, offsets).await;
+        let added = cx.server.transactions.add_partitions(cx.route(&self.transactional_id), producer, offsets).await;
         let result = added.map_err(|error| fencing_error(error, cx.version >= 2));
         AddOffsetsToTxnResponse::default().with_error_code(error_code(&result))
     }

@@ -61,8 +61,8 @@ async fn add(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> AddPart
     }
     let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
     let route = cx.route(&asked.transactional_id);
-    let transactions = &cx.door.transactions;
-    let allowed = transactions.check_route(route).and(cx.cluster.admit_client_change().map_err(|error| error.code()));
+    let transactions = &cx.server.transactions;
+    let allowed = transactions.check_route(route).and(cx.cluster.check_changeable().map_err(|error| error.code()));
     let result = match allowed {
         Ok(()) if asked.verify_only => {
             let verified = transactions.inspect(|coordinator| {

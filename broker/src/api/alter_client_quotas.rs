@@ -14,7 +14,7 @@ use lowmark_cluster::quota::{
     REQUEST_PERCENTAGE,
 };
 
-use super::refusal::{Refusal, code_and_message};
+use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Report};
 
 /// The new value of each key, or `None` to remove it.
@@ -94,7 +94,7 @@ fn apply(quotas: &mut Quotas, entity: QuotaEntity, changes: Changes) {
 
 fn respond(
     request: AlterClientQuotasRequest,
-    outcomes: impl Iterator<Item = Result<(), Refusal>>,
+    outcomes: impl Iterator<Item = Result<(), ApiError>>,
 ) -> AlterClientQuotasResponse {
     let entries = request.entries.into_iter().zip(outcomes).map(|(entry, outcome)| {
         let entity = entry.entity.into_iter().map(|part| {
@@ -125,9 +125,12 @@ impl Api for AlterClientQuotasRequest {
                 valid.into_iter().for_each(|(entity, changes)| apply(quotas, entity, changes));
                 Ok(())
             });
-            stored = store.await.map_err(Refusal::from);
+            stored = store.await.map_err(ApiError::from);
         }
-        respond(self, plans.into_iter().map(|plan| plan.map_err(Refusal::invalid_request).and_then(|_| stored.clone())))
+        respond(
+            self,
+            plans.into_iter().map(|plan| plan.map_err(ApiError::invalid_request).and_then(|_| stored.clone())),
+        )
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> AlterClientQuotasResponse {

@@ -8,8 +8,8 @@ use kafka_protocol::messages::alter_configs_response::AlterConfigsResourceRespon
 use kafka_protocol::messages::{AlterConfigsRequest, AlterConfigsResponse};
 use lowmark_cluster::{Named, Operation};
 
+use super::api_error::{ApiError, code_and_message};
 use super::config_resource::{self, Alteration, Change, SET};
-use super::refusal::{Refusal, code_and_message};
 use super::{Api, Context, Declaration, answered_by_resource};
 
 fn alteration(resource: &AlterConfigsResource) -> Alteration {
@@ -24,7 +24,7 @@ fn alteration(resource: &AlterConfigsResource) -> Alteration {
 
 fn respond(
     request: AlterConfigsRequest,
-    outcomes: impl IntoIterator<Item = Result<(), Refusal>>,
+    outcomes: impl IntoIterator<Item = Result<(), ApiError>>,
 ) -> AlterConfigsResponse {
     let responses = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
         let (code, message) = code_and_message(outcome);

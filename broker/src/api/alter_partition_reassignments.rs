@@ -10,7 +10,7 @@ use kafka_protocol::messages::alter_partition_reassignments_response::{
 use kafka_protocol::messages::{AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse};
 use lowmark_cluster::{AdminError, Cluster, Named, Operation};
 
-use super::refusal::{Refusal, code_and_message};
+use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, answered_by_partition};
 
 async fn reassign(
@@ -18,8 +18,8 @@ async fn reassign(
     topic: &str,
     asked: &ReassignablePartition,
     may_change_factor: bool,
-) -> Result<(), Refusal> {
-    cluster.admit_client_change()?;
+) -> Result<(), ApiError> {
+    cluster.check_changeable()?;
     let partition = cluster.partition(topic, asked.partition_index).map_err(AdminError::from)?;
     let replicas = asked.replicas.as_ref().ok_or(ResponseError::NoReassignmentInProgress)?;
     let replicas: Vec<_> = replicas.iter().map(|broker| broker.0).collect();
@@ -27,14 +27,14 @@ async fn reassign(
     let (old, new) = (partition.replicas().len(), replicas.len());
     if !may_change_factor && old != new {
         let cause = format!("The replication factor is changed from {old} to {new}");
-        return Err(Refusal(ResponseError::InvalidReplicationFactor, cause));
+        return Err(ApiError(ResponseError::InvalidReplicationFactor, cause));
     }
     Ok(cluster.reassign(topic.into(), asked.partition_index, replicas).await?)
 }
 
 fn respond(
     request: AlterPartitionReassignmentsRequest,
-    mut outcomes: impl Iterator<Item = Result<(), Refusal>>,
+    mut outcomes: impl Iterator<Item = Result<(), ApiError>>,
 ) -> AlterPartitionReassignmentsResponse {
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {

@@ -10,7 +10,7 @@ use lowmark_cluster::config::Profile;
 use super::context::frame;
 use super::{Api, ApiRange, Context, Declaration, Report};
 use crate::connection::{Closed, Reply};
-use crate::door::Door;
+use crate::server::Server;
 
 /// The codec has no name for this error.
 const REBOOTSTRAP_REQUIRED: i16 = 129;
@@ -54,8 +54,8 @@ fn add_features(response: &mut ApiVersionsResponse, profile: &Profile, version: 
     }
 }
 
-pub(super) fn unsupported(door: &Door, header: &RequestHeader) -> Result<Reply, Closed> {
-    let own = door.versions.offered().iter().filter(|api| api.key == ApiKey::ApiVersions);
+pub(super) fn unsupported(server: &Server, header: &RequestHeader) -> Result<Reply, Closed> {
+    let own = server.versions.offered().iter().filter(|api| api.key == ApiKey::ApiVersions);
     let response = ApiVersionsRequest::default().refuse(0, ResponseError::UnsupportedVersion);
     frame(header.correlation_id, 0, &response.with_api_keys(own.map(advertise).collect()))
 }
@@ -75,9 +75,9 @@ impl Api for ApiVersionsRequest {
             response.error_code = check_destination(&self, cx);
         }
         if response.error_code == 0 {
-            response.api_keys = cx.door.versions.offered().iter().map(advertise).collect();
+            response.api_keys = cx.server.versions.offered().iter().map(advertise).collect();
             if cx.version >= 3 {
-                add_features(&mut response, cx.door.versions.profile, cx.version);
+                add_features(&mut response, cx.server.versions.profile, cx.version);
             }
         }
         response

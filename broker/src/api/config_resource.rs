@@ -9,7 +9,7 @@ use lowmark_cluster::config::{
 use lowmark_cluster::{AdminError, BrokerId, Cluster, check_topic_name};
 use lowmark_groups::OffsetReset;
 
-use super::refusal::Refusal;
+use super::api_error::ApiError;
 use super::{Context, Key};
 
 pub(super) const TOPIC: i8 = 2;
@@ -28,15 +28,15 @@ pub(super) fn key(resource_type: i8, name: &str) -> Key<'_> {
 }
 
 /// A broker answers only for itself.
-pub(super) fn own_broker_id(cx: &Context<'_>, name: &str) -> Result<BrokerId, Refusal> {
+pub(super) fn own_broker_id(cx: &Context<'_>, name: &str) -> Result<BrokerId, ApiError> {
     let own = cx.session.broker;
     match name.parse::<BrokerId>() {
         Ok(broker) if broker == own => Ok(own),
         Ok(broker) => {
-            Err(Refusal::invalid_request(format!("Unexpected broker id, expected {own}, but received {broker}")))
+            Err(ApiError::invalid_request(format!("Unexpected broker id, expected {own}, but received {broker}")))
         }
         Err(_) => {
-            Err(Refusal::invalid_request(format!("Broker id must be an integer, but it is: {}", shortened(name))))
+            Err(ApiError::invalid_request(format!("Broker id must be an integer, but it is: {}", shortened(name))))
         }
     }
 }
@@ -62,14 +62,18 @@ pub(super) struct Alteration {
 }
 
 /// One outcome per alteration, in order.
-pub(super) async fn alter_all(cx: &Context<'_>, all: Vec<Alteration>, validate_only: bool) -> Vec<Result<(), Refusal>> {
+pub(super) async fn alter_all(
+    cx: &Context<'_>,
+    all: Vec<Alteration>,
+    validate_only: bool,
+) -> Vec<Result<(), ApiError>> {
     let mut mentions = HashMap::<_, usize>::new();
     all.iter().for_each(|alteration| *mentions.entry(alteration.resource()).or_default() += 1);
     let repeated: Vec<_> = all.iter().map(|alteration| mentions[&alteration.resource()] > 1).collect();
     let mut outcomes = Vec::new();
     for (alteration, repeated) in all.into_iter().zip(repeated) {
         outcomes.push(if repeated {
-            Err(Refusal::invalid_request("Each resource must appear at most once."))
+            Err(ApiError::invalid_request("Each resource must appear at most once."))
         } else {
             alteration.run(cx, validate_only).await
         });
@@ -86,10 +90,10 @@ impl Alteration {
         (self.resource_type, &self.name)
     }
 
-    async fn run(self, cx: &Context<'_>, validate_only: bool) -> Result<(), Refusal> {
-        self.check_form().map_err(Refusal::invalid_request)?;
+    async fn run(self, cx: &Context<'_>, validate_only: bool) -> Result<(), ApiError> {
+        self.check_form().map_err(ApiError::invalid_request)?;
         match self.resource_type {
-            TOPIC if self.name.is_empty() => Err(Refusal::invalid_request("Default topic resources are not allowed.")),
+            TOPIC if self.name.is_empty() => Err(ApiError::invalid_request("Default topic resources are not allowed.")),
             TOPIC => Ok(self.alter_topic(&cx.cluster, validate_only).await?),
             BROKER => {
                 let broker = (!self.name.is_empty()).then(|| own_broker_id(cx, &self.name)).transpose()?;
@@ -100,11 +104,11 @@ impl Alteration {
                 let unknown = |logger: &Change| format!("Logger {} does not exist!", shortened(&logger.name));
                 self.changes
                     .first()
-                    .map_or(Ok(()), |logger| Err(Refusal(ResponseError::InvalidConfig, unknown(logger))))
+                    .map_or(Ok(()), |logger| Err(ApiError(ResponseError::InvalidConfig, unknown(logger))))
             }
             GROUP if cx.cluster.config().profile().groups.has_configs => self.alter_group(cx, validate_only).await,
-            CLIENT_METRICS => Err(Refusal::invalid_request("Client metrics subscriptions are not supported.")),
-            other => Err(Refusal::invalid_request(format!("Unknown resource type {other}"))),
+            CLIENT_METRICS => Err(ApiError::invalid_request("Client metrics subscriptions are not supported.")),
+            other => Err(ApiError::invalid_request(format!("Unknown resource type {other}"))),
         }
     }
 
@@ -123,7 +127,7 @@ impl Alteration {
     }
 
     async fn alter_topic(self, cluster: &Cluster, validate_only: bool) -> Result<(), AdminError> {
-        cluster.admit_client_change()?;
+        cluster.check_changeable()?;
         if cluster.topic(&self.name).is_none() {
             // Kafka checks the configs before it looks for the topic.
             let mut overrides = Overrides::new();
@@ -138,24 +142,24 @@ impl Alteration {
             .await
     }
 
-    async fn alter_group(self, cx: &Context<'_>, validate_only: bool) -> Result<(), Refusal> {
+    async fn alter_group(self, cx: &Context<'_>, validate_only: bool) -> Result<(), ApiError> {
         if self.name.is_empty() {
-            return Err(Refusal::invalid_request("Default group resources are not allowed."));
+            return Err(ApiError::invalid_request("Default group resources are not allowed."));
         }
         let broker = cx.cluster.config();
-        let altered = cx.door.groups.step(None, |groups, _| {
+        let altered = cx.server.groups.step(None, |groups, _| {
             let mut configs = groups.group_configs(&self.name);
             self.apply(&mut configs, config::group_definition).map_err(AdminError::from)?;
             broker.check_group_configs(&configs).map_err(AdminError::from)?;
             if configs.get("share.auto.offset.reset").is_some_and(|value| value.trim().parse::<OffsetReset>().is_err())
             {
                 let cause = "share.auto.offset.reset must be earliest, latest or by_duration:PnDTnHnMn.nS.";
-                return Err(Refusal(ResponseError::InvalidConfig, cause.into()));
+                return Err(ApiError(ResponseError::InvalidConfig, cause.into()));
             }
             if validate_only {
                 return Ok(());
             }
-            groups.set_group_configs(&self.name, configs).map_err(|refusal| Refusal(refusal.error, refusal.message))
+            groups.set_group_configs(&self.name, configs).map_err(|refusal| ApiError(refusal.error, refusal.message))
         });
         altered.await?
     }
@@ -166,7 +170,7 @@ impl Alteration {
         cluster: &Cluster,
         broker: Option<BrokerId>,
         validate_only: bool,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), ApiError> {
         let current = cluster.config();
         let altered = cluster.alter_broker_configs(validate_only, move |dynamic| {
             let overrides = match broker {
@@ -180,7 +184,7 @@ impl Alteration {
         altered.await.map_err(|error| match &error {
             // Kafka calls a bad broker config an invalid request, and only a bad topic config an invalid config.
             AdminError::Config(cause @ (ConfigError::InvalidValue { .. } | ConfigError::NotAllowed(_))) => {
-                Refusal::invalid_request(cause.to_string())
+                ApiError::invalid_request(cause.to_string())
             }
             _ => error.into(),
         })

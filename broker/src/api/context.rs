@@ -13,8 +13,8 @@ use uuid::Uuid;
 use super::adapted::adapted_frame;
 use super::fetch_session::{FetchSessions, SessionRef};
 use crate::connection::{Charge, Closed, Reply, Session};
-use crate::door::Door;
 use crate::driver::Route;
+use crate::server::Server;
 
 /// A longer client id is cut, since the journal and the coordinators keep it.
 const MAX_CLIENT_ID_BYTES: usize = 255;
@@ -53,7 +53,7 @@ impl DerefMut for Exchange {
 }
 
 pub(crate) struct Context<'a> {
-    pub door: &'a Arc<Door>,
+    pub server: &'a Arc<Server>,
     pub session: &'a mut Session,
     exchange: Exchange,
 }
@@ -73,14 +73,14 @@ impl DerefMut for Context<'_> {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(door: &'a Arc<Door>, session: &'a mut Session, api: ApiSpec, header: RequestHeader) -> Self {
+    pub(super) fn new(server: &'a Arc<Server>, session: &'a mut Session, api: ApiSpec, header: RequestHeader) -> Self {
         let client_id = header.client_id.as_deref().unwrap_or_default();
         let client_id = &client_id[..client_id.floor_char_boundary(MAX_CLIENT_ID_BYTES)];
         if *session.client.id != *client_id {
             session.client = Arc::new(Client { id: client_id.into(), ..Client::clone(&session.client) });
         }
         let version = header.request_api_version;
-        let mut shared = door.cluster.begin(api, session.client.clone());
+        let mut shared = server.cluster.begin(api, session.client.clone());
         shared.call.version = Some(version);
         let exchange = Exchange {
             shared,
@@ -92,7 +92,7 @@ impl<'a> Context<'a> {
             is_over_budget: false,
             correlation_id: header.correlation_id,
         };
-        Self { door, session, exchange }
+        Self { server, session, exchange }
     }
 
     /// Counts what the decoded request takes against the memory budget, until the request ends.
@@ -104,7 +104,7 @@ impl<'a> Context<'a> {
         let body_bytes = if call.details.acks.is_some() { 0 } else { call.bytes };
         let bytes = body_bytes + (call.resources.len() + call.scope.len()) * BYTES_PER_RESOURCE;
         if bytes > UNCOUNTED_BYTES {
-            match self.door.buffers.hold(bytes) {
+            match self.server.buffers.hold(bytes) {
                 Ok(charge) => self.charge = Some(charge),
                 Err(_) if call.api.name == "Fetch" && !self.cluster.hooks_armed() => self.is_over_budget = true,
                 Err(refusal) => return Err(refusal),
@@ -136,7 +136,7 @@ impl<'a> Context<'a> {
 
     /// The host and port at which this client should look for `broker`.
     pub fn endpoint(&self, broker: BrokerId) -> (StrBytes, i32) {
-        self.door.endpoint(broker, self.session.local)
+        self.server.endpoint(broker, self.session.local)
     }
 
     /// This request, as one for the coordinator of a group or transactional id.

@@ -10,11 +10,11 @@ use kafka_protocol::messages::{CreatePartitionsRequest, CreatePartitionsResponse
 use lowmark_cluster::config::shortened;
 use lowmark_cluster::{AdminError, Cluster, Named, Operation};
 
-use super::refusal::{Refusal, code_and_message};
+use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
-async fn grow(cluster: &Cluster, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), Refusal> {
-    cluster.admit_client_change()?;
+async fn grow(cluster: &Cluster, asked: &CreatePartitionsTopic, validate_only: bool) -> Result<(), ApiError> {
+    cluster.check_changeable()?;
     if cluster.topic(&asked.name).is_none() {
         return Err(AdminError::UnknownTopic(shortened(&asked.name)).into());
     }
@@ -24,7 +24,7 @@ async fn grow(cluster: &Cluster, asked: &CreatePartitionsTopic, validate_only: b
     Ok(cluster.create_partitions(asked.name.to_string(), asked.count, assignment, validate_only).await?)
 }
 
-fn result(asked: &CreatePartitionsTopic, outcome: Result<(), Refusal>) -> CreatePartitionsTopicResult {
+fn result(asked: &CreatePartitionsTopic, outcome: Result<(), ApiError>) -> CreatePartitionsTopicResult {
     let (code, message) = code_and_message(outcome);
     CreatePartitionsTopicResult::default()
         .with_name(asked.name.clone())
@@ -54,7 +54,7 @@ impl Api for CreatePartitionsRequest {
             }
             let outcome = match mentions[&asked.name] {
                 1 => grow(&cx.cluster, asked, self.validate_only).await,
-                _ => Err(Refusal::invalid_request("Duplicate topic name.")),
+                _ => Err(ApiError::invalid_request("Duplicate topic name.")),
             };
             results.push(result(asked, outcome));
             tokio::task::coop::consume_budget().await;

@@ -9,25 +9,25 @@ use kafka_protocol::messages::create_topics_response::{CreatableTopicConfigs, Cr
 use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use lowmark_cluster::{Cluster, Named, NewTopic, Operation, ResourceType};
 
-use super::refusal::Refusal;
+use super::api_error::ApiError;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 /// As in Kafka, whose controller takes no more records in one operation.
 const MAX_TOPICS_PER_REQUEST: usize = 10_000;
 
-fn assignment(asked: &CreatableTopic) -> Result<Option<Vec<Vec<i32>>>, Refusal> {
+fn assignment(asked: &CreatableTopic) -> Result<Option<Vec<Vec<i32>>>, ApiError> {
     if asked.assignments.is_empty() {
         return Ok(None);
     }
     if asked.replication_factor != -1 || asked.num_partitions != -1 {
         let cause = "A manual partition assignment was specified, but numPartitions or replicationFactor was not -1.";
-        return Err(Refusal(ResponseError::InvalidRequest, cause.into()));
+        return Err(ApiError(ResponseError::InvalidRequest, cause.into()));
     }
     let mut sorted: Vec<_> = asked.assignments.iter().collect();
     sorted.sort_by_key(|assignment| assignment.partition_index);
     if !sorted.iter().zip(0..).all(|(assignment, index)| assignment.partition_index == index) {
         let cause = "The partitions of a manual assignment must be numbered from 0, each once.";
-        return Err(Refusal(ResponseError::InvalidReplicaAssignment, cause.into()));
+        return Err(ApiError(ResponseError::InvalidReplicaAssignment, cause.into()));
     }
     Ok(Some(sorted.iter().map(|assignment| assignment.broker_ids.iter().map(|id| id.0).collect()).collect()))
 }
@@ -36,13 +36,13 @@ async fn create(
     cluster: &Cluster,
     asked: &CreatableTopic,
     validate_only: bool,
-) -> Result<CreatableTopicResult, Refusal> {
-    cluster.admit_client_change()?;
+) -> Result<CreatableTopicResult, ApiError> {
+    cluster.check_changeable()?;
     let mut new = NewTopic::new(asked.name.as_str(), (asked.num_partitions != -1).then_some(asked.num_partitions));
     new.replication_factor = (asked.replication_factor != -1).then_some(asked.replication_factor);
     for config in &asked.configs {
         let null = || {
-            Refusal(
+            ApiError(
                 ResponseError::InvalidConfig,
                 format!("Null value not supported for topic configs: {}", config.name),
             )
@@ -84,7 +84,7 @@ fn without_configs(created: &CreatableTopicResult, version: i16) -> CreatableTop
     result.with_topic_id(created.topic_id).with_topic_config_error_code(error)
 }
 
-fn failed(Refusal(error, message): Refusal) -> CreatableTopicResult {
+fn failed(ApiError(error, message): ApiError) -> CreatableTopicResult {
     CreatableTopicResult::default().with_error_code(error.code()).with_error_message(Some(message.into()))
 }
 
@@ -118,7 +118,7 @@ impl Api for CreateTopicsRequest {
             }
             let result = match mentions[&asked.name] {
                 1 => create(&cx.cluster, asked, self.validate_only).await,
-                _ => Err(Refusal::invalid_request("Duplicate topic name.")),
+                _ => Err(ApiError::invalid_request("Duplicate topic name.")),
             };
             let result = match result {
                 Ok(created) if cx.allows(Operation::DescribeConfigs, ResourceType::Topic, &asked.name) => created,
@@ -133,7 +133,7 @@ impl Api for CreateTopicsRequest {
 
     fn refuse(self, _: i16, error: ResponseError) -> CreateTopicsResponse {
         let topics =
-            self.topics.into_iter().map(|topic| failed(Refusal(error, error.to_string())).with_name(topic.name));
+            self.topics.into_iter().map(|topic| failed(ApiError(error, error.to_string())).with_name(topic.name));
         CreateTopicsResponse::default().with_topics(topics.collect())
     }
 

@@ -17,7 +17,7 @@ const EVERYTHING: i64 = -1;
 
 async fn delete(cx: &Context<'_>, topic: &str, index: i32, offset: i64) -> Result<KafkaOffset, PartitionError> {
     let partition = cx.cluster.partition(topic, index)?;
-    partition.admit_client_write()?;
+    partition.check_writable()?;
     partition.delete_records((offset != EVERYTHING).then_some(KafkaOffset(offset)), cx.access(-1), false).await
 }
 

@@ -37,7 +37,7 @@ async fn delete(cluster: &Cluster, asked: &NameOrId) -> Result<DeletableTopicRes
         (None, false) => cluster.topic_by_id(asked.1).ok_or_else(|| unknown(ResponseError::UnknownTopicId))?,
     };
     let deletion = async {
-        cluster.admit_client_change()?;
+        cluster.check_changeable()?;
         cluster.delete_topic(topic.id).await
     };
     deletion.await.map_err(|error| (error.code(), error.to_string()))?;

@@ -9,22 +9,22 @@ use kafka_protocol::messages::{DescribeClientQuotasRequest, DescribeClientQuotas
 use lowmark_cluster::Operation;
 use lowmark_cluster::quota::{EntityName, QuotaEntity, QuotaValues, Quotas};
 
-use super::refusal::Refusal;
+use super::api_error::ApiError;
 use super::{Api, Context, Declaration, Report};
 
 const MATCH_EXACT: i8 = 0;
 const MATCH_DEFAULT: i8 = 1;
 const MATCH_ANY: i8 = 2;
 
-fn check_filter(components: &[ComponentData]) -> Result<(), Refusal> {
-    let invalid = |cause| Err(Refusal::invalid_request(cause));
+fn check_filter(components: &[ComponentData]) -> Result<(), ApiError> {
+    let invalid = |cause| Err(ApiError::invalid_request(cause));
     let mut seen = Vec::new();
     for component in components {
         match component.entity_type.as_str() {
             "" => return invalid("An entity type is empty."),
             entity if seen.contains(&entity) => return invalid("An entity type appears twice in the filter."),
             entity @ ("ip" | "user" | "client-id") => seen.push(entity),
-            _ => return Err(Refusal(ResponseError::UnsupportedVersion, "Unsupported entity type.".into())),
+            _ => return Err(ApiError(ResponseError::UnsupportedVersion, "Unsupported entity type.".into())),
         }
         if !matches!(
             (component.match_type, &component._match),
@@ -63,7 +63,7 @@ fn describe((entity, values): (&QuotaEntity, &QuotaValues)) -> EntryData {
     EntryData::default().with_entity(entity.collect()).with_values(values.collect())
 }
 
-fn failed(Refusal(error, message): Refusal) -> DescribeClientQuotasResponse {
+fn failed(ApiError(error, message): ApiError) -> DescribeClientQuotasResponse {
     let response = DescribeClientQuotasResponse::default().with_entries(None);
     response.with_error_code(error.code()).with_error_message(Some(message.into()))
 }

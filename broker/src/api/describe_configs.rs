@@ -12,9 +12,9 @@ use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 use lowmark_cluster::config::{BrokerConfig, Described, Synonym, source};
 use lowmark_cluster::{Named, Operation, check_topic_name};
 
+use super::api_error::ApiError;
 use super::config_resource::{self, BROKER, BROKER_LOGGER, CLIENT_METRICS, GROUP, TOPIC, own_broker_id};
 use super::describe_log_dirs::log_dir;
-use super::refusal::Refusal;
 use super::{Api, Context, Declaration, answered_by_resource};
 
 /// One request may describe every topic once, and this many resources more. Without a limit, a small request that
@@ -25,13 +25,14 @@ async fn describe<'a>(
     cx: &Context<'_>,
     broker: &'a BrokerConfig,
     asked: &DescribeConfigsResource,
-) -> Result<Vec<Described<'a>>, Refusal> {
+) -> Result<Vec<Described<'a>>, ApiError> {
     let name = asked.resource_name.as_str();
     match asked.resource_type {
         TOPIC => {
             check_topic_name(name)?;
             // Kafka sends no message with this error.
-            let topic = cx.cluster.topic(name).ok_or(Refusal(ResponseError::UnknownTopicOrPartition, String::new()))?;
+            let topic =
+                cx.cluster.topic(name).ok_or(ApiError(ResponseError::UnknownTopicOrPartition, String::new()))?;
             Ok(topic.config.describe(broker))
         }
         BROKER if name.is_empty() => Ok(broker.describe_cluster()),
@@ -40,11 +41,11 @@ async fn describe<'a>(
             configs.iter_mut().for_each(|config| show_what_flags_decided(cx, config));
             Ok(configs)
         }
-        GROUP if name.is_empty() => Err(Refusal::invalid_request("Group name must not be empty")),
-        GROUP => Ok(broker.describe_group(&cx.door.groups.inspect(|groups| groups.group_configs(name)).await?)),
+        GROUP if name.is_empty() => Err(ApiError::invalid_request("Group name must not be empty")),
+        GROUP => Ok(broker.describe_group(&cx.server.groups.inspect(|groups| groups.group_configs(name)).await?)),
         // There are no log4j loggers and no metrics subscriptions.
         BROKER_LOGGER => own_broker_id(cx, name).map(|_| Vec::new()),
-        _ if name.is_empty() => Err(Refusal::invalid_request("Client metrics subscription name must not be empty")),
+        _ if name.is_empty() => Err(ApiError::invalid_request("Client metrics subscription name must not be empty")),
         _ => Ok(Vec::new()),
     }
 }
@@ -52,7 +53,7 @@ async fn describe<'a>(
 /// Tools read these to find a broker's id, address and folder, so they get the truth and not an ignored setting.
 fn show_what_flags_decided(cx: &Context<'_>, config: &mut Described<'_>) {
     let listener = |host: &str, port: i32| {
-        let security = cx.door.security_at(cx.session.local);
+        let security = cx.server.security_at(cx.session.local);
         let sasl = if security.mechanisms().is_empty() { "" } else { "SASL_" };
         let transport = if security.tls_acceptor().is_some() { "SSL" } else { "PLAINTEXT" };
         let host = if host.contains(':') { format!("[{host}]") } else { host.to_owned() };
@@ -74,7 +75,8 @@ fn show_what_flags_decided(cx: &Context<'_>, config: &mut Described<'_>) {
 }
 
 fn entry(config: Described<'_>, include_synonyms: bool) -> DescribeConfigsResourceResult {
-    let synonyms = config.synonyms.into_iter().filter(|_| include_synonyms).map(|synonym| {
+    let synonyms = if include_synonyms { config.synonyms } else { Vec::new() };
+    let synonyms = synonyms.into_iter().map(|synonym| {
         DescribeConfigsSynonym::default()
             .with_name(synonym.name.into())
             .with_value(synonym.value.map(Into::into))
@@ -93,7 +95,7 @@ fn entry(config: Described<'_>, include_synonyms: bool) -> DescribeConfigsResour
 
 fn result(
     asked: &DescribeConfigsResource,
-    outcome: Result<Vec<Described<'_>>, Refusal>,
+    outcome: Result<Vec<Described<'_>>, ApiError>,
     include_synonyms: bool,
 ) -> DescribeConfigsResult {
     let result = DescribeConfigsResult::default()
@@ -105,7 +107,7 @@ fn result(
             let wanted = configs.into_iter().filter(|config| keys.is_empty() || keys.contains(config.name));
             result.with_configs(wanted.map(|config| entry(config, include_synonyms)).collect())
         }
-        Err(Refusal(error, message)) => result.with_error_code(error.code()).with_error_message(Some(message.into())),
+        Err(ApiError(error, message)) => result.with_error_code(error.code()).with_error_message(Some(message.into())),
     }
 }
 
@@ -138,7 +140,7 @@ impl Api for DescribeConfigsRequest {
             let outcome = if !is_new_topic && extra > MAX_EXTRA_RESOURCES {
                 let cause =
                     format!("One request may describe each topic once, and {MAX_EXTRA_RESOURCES} resources more.");
-                Err(Refusal::invalid_request(cause))
+                Err(ApiError::invalid_request(cause))
             } else {
                 describe(cx, &broker, asked).await
             };

@@ -49,14 +49,14 @@ impl Api for DescribeTransactionsRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> DescribeTransactionsResponse {
-        let found = cx.door.transactions.inspect(|coordinator| {
+        let found = cx.server.transactions.inspect(|coordinator| {
             let ids: IndexSet<_> = self.transactional_ids.iter().collect();
             let known = ids.into_iter().filter_map(|id| Some((id.to_string(), coordinator.get(id)?.clone())));
             known.collect::<HashMap<_, _>>()
         });
         let found = found.await;
         respond(self, |id| {
-            cx.door.transactions.check_route(cx.route(id))?;
+            cx.server.transactions.check_route(cx.route(id))?;
             let missing =
                 if id.is_empty() { ResponseError::InvalidRequest } else { ResponseError::TransactionalIdNotFound };
             let mut transaction = found.as_ref().map_err(|error| *error)?.get(id).cloned().ok_or(missing)?;

@@ -9,16 +9,16 @@ use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaE
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 use lowmark_cluster::{AdminError, Cluster, Named, Operation, Topic};
 
-use super::refusal::{Refusal, code_and_message};
+use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Key, Report};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
 
-async fn elect(cluster: &Cluster, topic: &str, index: i32, election_type: i8) -> Result<(), Refusal> {
+async fn elect(cluster: &Cluster, topic: &str, index: i32, election_type: i8) -> Result<(), ApiError> {
     let partition = cluster.partition(topic, index).map_err(AdminError::from)?;
     let preferred = partition.replicas()[0];
-    let refuse = |error, cause: &str| Err(Refusal(error, cause.into()));
+    let refuse = |error, cause: &str| Err(ApiError(error, cause.into()));
     match (election_type, partition.leader().broker) {
         (UNCLEAN, None) => match cluster.elect_unclean(partition).await?.broker {
             Some(_) => Ok(()),
@@ -34,7 +34,7 @@ async fn elect(cluster: &Cluster, topic: &str, index: i32, election_type: i8) ->
     }
 }
 
-fn result(index: i32, outcome: Result<(), Refusal>) -> PartitionResult {
+fn result(index: i32, outcome: Result<(), ApiError>) -> PartitionResult {
     let (code, message) = code_and_message(outcome);
     PartitionResult::default().with_partition_id(index).with_error_code(code).with_error_message(message)
 }
@@ -66,7 +66,7 @@ impl Api for ElectLeadersRequest {
             let mut results = Vec::new();
             for index in asked.partitions {
                 let outcome = elect(&cx.cluster, &asked.topic, index, self.election_type).await;
-                if named || !matches!(outcome, Err(Refusal(ResponseError::ElectionNotNeeded, _))) {
+                if named || !matches!(outcome, Err(ApiError(ResponseError::ElectionNotNeeded, _))) {
                     results.push(result(index, outcome));
                 }
                 tokio::task::coop::consume_budget().await;

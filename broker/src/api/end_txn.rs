@@ -24,7 +24,7 @@ impl Api for EndTxnRequest {
         let producer = Producer { id: self.producer_id.0, epoch: self.producer_epoch };
         let outcome = if self.committed { Outcome::Commit } else { Outcome::Abort };
         let route = cx.route(&self.transactional_id);
-        match cx.door.transactions.end(route, producer, outcome, cx.transaction_version(5)).await {
+        match cx.server.transactions.end(route, producer, outcome, cx.transaction_version(5)).await {
             Ok(next) => EndTxnResponse::default().with_producer_id(next.id.into()).with_producer_epoch(next.epoch),
             Err(error) => self.refuse(cx.version, fencing_error(error, cx.version >= 2)),
         }

@@ -13,7 +13,7 @@ use kafka_protocol::messages::fetch_response::{
     AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
-use lowmark_cluster::{Isolation, Named, Operation, PartitionError, PollLimits, Records, Served, Want};
+use lowmark_cluster::{Isolation, Named, Operation, PartitionError, PartitionFetch, PollLimits, Records, Served};
 use lowmark_records::KafkaOffset;
 use uuid::Uuid;
 
@@ -41,7 +41,9 @@ fn refused(error: ResponseError, version: i16) -> PartitionData {
 
 fn failed(error: &PartitionError, version: i16, real_bounds: bool) -> PartitionData {
     let mut data = refused(error.code(), version);
-    if let Some(leader) = error.leader_hint().filter(|_| version >= FLEXIBLE_FROM) {
+    if version >= FLEXIBLE_FROM
+        && let Some(leader) = error.leader_hint()
+    {
         let broker = leader.broker.unwrap_or(-1).into();
         data.current_leader = LeaderIdAndEpoch::default().with_leader_id(broker).with_leader_epoch(leader.epoch);
     }
@@ -108,10 +110,10 @@ fn concerns_session(error: ResponseError) -> bool {
 }
 
 async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<Result<Served, PartitionError>> {
-    let mut wants = Vec::with_capacity(cx.call.resources.len());
+    let mut fetches = Vec::with_capacity(cx.call.resources.len());
     for asked in &request.topics {
         let topic = cx.topic(&asked.topic, (cx.version >= TOPIC_IDS_FROM).then_some(asked.topic_id));
-        wants.extend(asked.partitions.iter().map(|asked| Want {
+        fetches.extend(asked.partitions.iter().map(|asked| PartitionFetch {
             partition: partition_of(&topic, asked.partition),
             offset: KafkaOffset(asked.fetch_offset),
             max_bytes: asked.partition_max_bytes.max(0) as usize,
@@ -130,7 +132,7 @@ async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<
         max_wait: Duration::from_millis(max_wait_ms as u64),
         isolation: isolation(request.isolation_level),
     };
-    cx.cluster.poll(&wants, limits, &cx.call).await
+    cx.cluster.poll(&fetches, limits, &cx.call).await
 }
 
 fn respond(request: FetchRequest, mut answers: impl Iterator<Item = PartitionData>) -> FetchResponse {
@@ -175,7 +177,7 @@ impl Api for FetchRequest {
     }
 
     fn widen(&mut self, cx: &mut Context<'_>) -> Result<(), ResponseError> {
-        let (config, sessions) = (cx.cluster.config(), &cx.door.fetch_sessions);
+        let (config, sessions) = (cx.cluster.config(), &cx.server.fetch_sessions);
         let slots =
             if config.profile().has_incremental_fetches { config.max_incremental_fetch_session_cache_slots } else { 0 };
         let session = sessions.widen(cx.session.broker, self, cx.version >= TOPIC_IDS_FROM, slots)?;

@@ -188,7 +188,10 @@ impl FetchSessions {
         if is_new && response.responses.is_empty() {
             cache.take(key);
         }
-        let Some(session) = cache.sessions.get_mut(&key).filter(|_| response.error_code == 0) else { return };
+        if response.error_code != 0 {
+            return;
+        }
+        let Some(session) = cache.sessions.get_mut(&key) else { return };
         response.session_id = key.1;
         let mut served = vec![false; session.partitions.len()];
         response.responses.retain_mut(|topic| {

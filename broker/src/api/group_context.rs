@@ -30,12 +30,12 @@ impl Context<'_> {
         &self,
         step: impl FnOnce(&mut Coordinator, i64) -> T,
     ) -> Result<T, ResponseError> {
-        self.door.groups.step(self.group_route(), step).await
+        self.server.groups.step(self.group_route(), step).await
     }
 
     /// As [`Self::coordinate`], for a request whose reply may depend on other members.
     pub(super) async fn park(&self, step: impl FnOnce(&mut Coordinator, Waiter, i64)) -> Result<Reply, ResponseError> {
-        self.door.groups.park(self.group_route(), step).await
+        self.server.groups.park(self.group_route(), step).await
     }
 
     fn group_route(&self) -> Option<Route<'_>> {
@@ -44,7 +44,7 @@ impl Context<'_> {
 
     /// Checks that this broker coordinates the group, and is ready to.
     pub(super) fn check_group(&self, group_id: &str) -> Result<(), ResponseError> {
-        self.door.groups.check_route(self.route(group_id))
+        self.server.groups.check_route(self.route(group_id))
     }
 
     pub(super) fn as_caller<T>(&self, action: impl FnOnce(&Caller) -> T) -> T {

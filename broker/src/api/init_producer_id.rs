@@ -20,7 +20,7 @@ async fn init(request: &InitProducerIdRequest, cx: &Context<'_>) -> Result<Produ
         let id = cx.cluster.new_producer_id().await.map_err(|error| error.code())?;
         return Ok(Producer { id, epoch: 0 });
     };
-    cx.door.transactions.init_producer(cx.route(id), request.transaction_timeout_ms, claimed).await
+    cx.server.transactions.init_producer(cx.route(id), request.transaction_timeout_ms, claimed).await
 }
 
 impl Api for InitProducerIdRequest {

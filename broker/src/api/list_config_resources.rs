@@ -16,7 +16,7 @@ async fn names(cx: &Context<'_>, resource_type: i8) -> Vec<String> {
     match resource_type {
         TOPIC => cx.cluster.topics().iter().map(|topic| topic.name.to_string()).collect(),
         BROKER | BROKER_LOGGER => cx.cluster.membership().live_brokers().map(|broker| broker.to_string()).collect(),
-        GROUP => cx.door.groups.inspect(|groups| groups.groups_with_configs()).await.unwrap_or_default(),
+        GROUP => cx.server.groups.inspect(|groups| groups.groups_with_configs()).await.unwrap_or_default(),
         _ => Vec::new(),
     }
 }

@@ -14,7 +14,7 @@ impl Api for ListGroupsRequest {
     fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> ListGroupsResponse {
-        match cx.door.groups.inspect(|groups| groups.list_groups(&self)).await {
+        match cx.server.groups.inspect(|groups| groups.list_groups(&self)).await {
             Ok(mut groups) => {
                 groups.retain(|group| cx.coordinates(&group.group_id));
                 if !cx.allows(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME) {

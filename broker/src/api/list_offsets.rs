@@ -31,7 +31,7 @@ async fn look_up(cx: &Context<'_>, topic: &str, asked: &ListOffsetsPartition, is
     let partition = cx.cluster.partition(topic, asked.partition_index).map_err(|error| error.code())?;
     let found = match query {
         Some(query) => partition.list_offset(query, isolation, access).await,
-        None => partition.admit(access).map(|()| None),
+        None => partition.check_access(access).map(|()| None),
     };
     found.map_err(|error| match error.code() {
         ResponseError::OffsetNotAvailable if cx.version < 5 => ResponseError::LeaderNotAvailable,
@@ -48,7 +48,11 @@ fn respond(request: ListOffsetsRequest, version: i16, mut results: impl Iterator
                 .with_error_code(error_code(&result))
                 .with_offset(found.map_or(-1, |found| found.offset.0))
                 .with_timestamp(found.and_then(|found| found.timestamp_ms).unwrap_or(-1))
-                .with_leader_epoch(found.and_then(|found| found.leader_epoch).filter(|_| version >= 4).unwrap_or(-1))
+                .with_leader_epoch(if version >= 4 {
+                    found.and_then(|found| found.leader_epoch).unwrap_or(-1)
+                } else {
+                    -1
+                })
         });
         ListOffsetsTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
     });

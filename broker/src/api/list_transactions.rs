@@ -44,7 +44,7 @@ async fn list(request: &ListTransactionsRequest, cx: &Context<'_>) -> Result<Vec
             .with_producer_id(transaction.producer.id.into())
             .with_transaction_state(transaction.state.name().into())
     };
-    cx.door.transactions.inspect(|coordinator| coordinator.all().filter(is_listed).map(entry).collect()).await
+    cx.server.transactions.inspect(|coordinator| coordinator.all().filter(is_listed).map(entry).collect()).await
 }
 
 impl Api for ListTransactionsRequest {

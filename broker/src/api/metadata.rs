@@ -73,7 +73,7 @@ async fn find(
     creatable: &mut usize,
 ) -> Result<Arc<Topic>, ResponseError> {
     let cluster = &cx.cluster;
-    let Some(name) = asked.name.as_ref().filter(|_| asked.topic_id.is_nil()) else {
+    let (true, Some(name)) = (asked.topic_id.is_nil(), &asked.name) else {
         return cluster.topic_by_id(asked.topic_id).ok_or(ResponseError::UnknownTopicId);
     };
     if let Some(topic) = cluster.topic(name) {
@@ -121,7 +121,8 @@ impl Api for MetadataRequest {
         let mut topics = Vec::new();
         // In v0 an empty list asks for every topic.
         let wants_all = version == 0 && cx.call.resources.is_empty();
-        match self.topics.filter(|_| !wants_all) {
+        let named = if wants_all { None } else { self.topics };
+        match named {
             None => {
                 let mut all = cluster.topics();
                 all.retain(|topic| cx.allows(Operation::Describe, ResourceType::Topic, &topic.name));
@@ -134,7 +135,8 @@ impl Api for MetadataRequest {
                 let mut creatable = if may_create { MAX_AUTO_CREATED } else { 0 };
                 let mut seen = HashSet::new();
                 for asked in asked {
-                    if !seen.insert((asked.topic_id, asked.name.clone().filter(|_| asked.topic_id.is_nil()))) {
+                    let name = if asked.topic_id.is_nil() { asked.name.clone() } else { None };
+                    if !seen.insert((asked.topic_id, name)) {
                         continue;
                     }
                     topics.push(match find(cx, &asked, &mut creatable).await {

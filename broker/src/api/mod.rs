@@ -6,6 +6,7 @@
 #![allow(refining_impl_trait_internal)]
 
 mod adapted;
+mod api_error;
 mod config_resource;
 mod context;
 mod declaration;
@@ -13,7 +14,6 @@ mod fetch_session;
 mod group_context;
 mod parts;
 mod read_replica;
-mod refusal;
 mod repeats;
 mod serve;
 mod share_context;
@@ -100,7 +100,7 @@ pub(crate) use versions::Versions;
 pub use versions::{ApiRange, CapError};
 
 use crate::connection::{Closed, Reply, Session};
-use crate::door::Door;
+use crate::server::Server;
 
 /// One Kafka API. It holds no logic for faults or ACLs: [`serve`] does that from what the API declares.
 pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'static {
@@ -270,17 +270,17 @@ apis! {
 
 /// Applies one request. An error closes the connection, which is Kafka's answer to what it cannot parse.
 pub(crate) async fn dispatch(
-    door: &Arc<Door>,
+    server: &Arc<Server>,
     session: &mut Session,
     key: ApiKey,
     header: RequestHeader,
     body: Bytes,
 ) -> Result<Answer, Closed> {
-    match door.versions.admit(key, header.request_api_version) {
+    match server.versions.check_offered(key, header.request_api_version) {
         Ok(_) => {}
-        Err(_) if key == ApiKey::ApiVersions => return api_versions::unsupported(door, &header).map(Answer::Now),
+        Err(_) if key == ApiKey::ApiVersions => return api_versions::unsupported(server, &header).map(Answer::Now),
         Err(cause) => {
-            let mut cx = Context::new(door, session, ApiSpec { name: api_name(key), names: &[] }, header);
+            let mut cx = Context::new(server, session, ApiSpec { name: api_name(key), names: &[] }, header);
             cx.call.error = Some(ResponseError::UnsupportedVersion);
             cx.call.outcome = Outcome::Disconnected;
             return Err(Closed::Refused(cause));
@@ -288,7 +288,7 @@ pub(crate) async fn dispatch(
     }
     // A name or assignment that a coordinator keeps would pin the whole read buffer, so such requests are copied.
     let body = if matches!(key, ApiKey::Produce | ApiKey::Fetch) { body } else { Bytes::copy_from_slice(&body) };
-    serve_key(key, move |api| Context::new(door, session, api, header), body).await
+    serve_key(key, move |api| Context::new(server, session, api, header), body).await
 }
 
 /// Kafka's name for any API, served or not.

@@ -59,7 +59,7 @@ impl Api for OffsetCommitRequest {
             })
         });
         let offsets: Vec<_> = offsets.collect();
-        match cx.door.groups.commit(cx.route(&self.group_id), &committer, &offsets).await {
+        match cx.server.groups.commit(cx.route(&self.group_id), &committer, &offsets).await {
             Ok(outcomes) => respond(self, outcomes.into_iter()),
             Err(error) => self.refuse(cx.version, error),
         }

@@ -23,13 +23,13 @@ use super::context::partition_of;
 use super::repeats::keep_last_mentions;
 use super::{Api, Context, Declaration, Exchange, Handled, answered_by_partition};
 use crate::connection::{Closed, Reply};
-use crate::door::Door;
+use crate::server::Server;
 use crate::transaction::TransactionalWrite;
 
 const TOPIC_IDS_FROM: i16 = 13;
 
 /// Why one partition's batch was not appended.
-enum Refusal {
+enum AppendFailure {
     Log(PartitionError),
     Request(ResponseError),
     /// The log refused the batch, and starts here. Producers compare that with their last acknowledged offset, to tell
@@ -37,7 +37,7 @@ enum Refusal {
     Append(PartitionError, KafkaOffset),
 }
 
-impl From<PartitionError> for Refusal {
+impl From<PartitionError> for AppendFailure {
     fn from(error: PartitionError) -> Self {
         Self::Log(error)
     }
@@ -46,11 +46,11 @@ impl From<PartitionError> for Refusal {
 /// An applied request, with everything that its reply needs and none of its record bytes.
 struct Applied {
     version: i16,
-    door: Arc<Door>,
+    server: Arc<Server>,
     local: std::net::SocketAddr,
     response: ProduceResponse,
     /// In the order of the response's partitions.
-    outcomes: Vec<Result<Receipt, Refusal>>,
+    outcomes: Vec<Result<Receipt, AppendFailure>>,
 }
 
 /// Whether Kafka finds this fault as it appends, and not as it reads the request.
@@ -67,28 +67,28 @@ async fn append(
     request: &ProduceRequest,
     partition: Arc<Partition>,
     records: &Bytes,
-) -> Result<Receipt, Refusal> {
+) -> Result<Receipt, AppendFailure> {
     let acks = match request.acks {
         -1 => Acks::All,
         0 | 1 => Acks::Leader,
-        _ => return Err(Refusal::Request(ResponseError::InvalidRequiredAcks)),
+        _ => return Err(AppendFailure::Request(ResponseError::InvalidRequiredAcks)),
     };
     if cx.version < 7 && BatchHeader::parse(records).is_ok_and(|header| header.codec() == Ok(Codec::Zstd)) {
-        return Err(Refusal::Request(ResponseError::UnsupportedCompressionType));
+        return Err(AppendFailure::Request(ResponseError::UnsupportedCompressionType));
     }
     let access = cx.access(-1);
-    partition.admit_client_write()?;
-    partition.admit(access)?;
+    partition.check_writable()?;
+    partition.check_access(access)?;
     let batch = partition.validate(records).await.map_err(|error| match &error {
         PartitionError::BadBatch(cause) if is_found_by_log(cause, records) => {
-            Refusal::Append(error, partition.bounds().start)
+            AppendFailure::Append(error, partition.bounds().start)
         }
-        _ => Refusal::Log(error),
+        _ => AppendFailure::Log(error),
     })?;
     let write = || {
         partition.append(&batch, access, acks, None).map_err(|error| match error {
-            PartitionError::Append(_) => Refusal::Append(error, partition.bounds().start),
-            other => Refusal::Log(other),
+            PartitionError::Append(_) => AppendFailure::Append(error, partition.bounds().start),
+            other => AppendFailure::Log(other),
         })
     };
     let header = batch.header();
@@ -109,14 +109,14 @@ async fn append(
             && partition.producers().iter().all(|known| known.producer.id != producer.id)
         {
             let gap = AppendError::OutOfOrderSequence { expected: 0, got: header.base_sequence };
-            return Err(Refusal::Append(PartitionError::Append(gap), partition.bounds().start));
+            return Err(AppendFailure::Append(PartitionError::Append(gap), partition.bounds().start));
         }
         write()
     };
     let topic = partition.topic();
     let place = TransactionalWrite { transactional_id, producer, topic, partition: partition.index(), version };
-    let written = Box::pin(cx.door.transactions.while_open(place, write_in_order)).await;
-    written.map_err(|error| Refusal::Request(transaction_error(error, cx.version, version)))?
+    let written = Box::pin(cx.server.transactions.while_open(place, write_in_order)).await;
+    written.map_err(|error| AppendFailure::Request(transaction_error(error, cx.version, version)))?
 }
 
 /// The transaction coordinator's refusals, in the terms that producers expect of this API.
@@ -206,14 +206,14 @@ impl Api for ProduceRequest {
         }
         let response = empty_response(&self);
         let mut applied =
-            Applied { version: cx.version, door: cx.door.clone(), local: cx.session.local, response, outcomes };
-        if applied.outcomes.iter().flatten().all(Receipt::is_settled) {
+            Applied { version: cx.version, server: cx.server.clone(), local: cx.session.local, response, outcomes };
+        if applied.outcomes.iter().flatten().all(Receipt::is_acknowledged) {
             return Handled::Now(applied.into_response());
         }
         // The timeout is for replication, which only acks=all waits for; a slow disk alone does not fail a Kafka produce.
         let deadline = (self.acks == -1).then(|| Instant::now() + Duration::from_millis(self.timeout_ms.max(0) as u64));
         Handled::Later(Box::pin(async move {
-            applied.settle(deadline).await;
+            applied.await_acks(deadline).await;
             applied.into_response()
         }))
     }
@@ -221,7 +221,7 @@ impl Api for ProduceRequest {
     fn refuse(self, version: i16, error: ResponseError) -> ProduceResponse {
         let mut response = empty_response(&self);
         for answer in response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses) {
-            fill_in(answer, &Err(Refusal::Request(super::storage_error_for(error, version >= 4))), version);
+            fill_in(answer, &Err(AppendFailure::Request(super::storage_error_for(error, version >= 4))), version);
         }
         response
     }
@@ -259,7 +259,11 @@ fn record_errors(error: &BatchError) -> Vec<BatchIndexAndErrorMessage> {
     }
 }
 
-fn fill_in(answer: &mut PartitionProduceResponse, outcome: &Result<Receipt, Refusal>, version: i16) -> Option<Leader> {
+fn fill_in(
+    answer: &mut PartitionProduceResponse,
+    outcome: &Result<Receipt, AppendFailure>,
+    version: i16,
+) -> Option<Leader> {
     (answer.base_offset, answer.log_append_time_ms, answer.log_start_offset) = (-1, -1, -1);
     let error = match outcome {
         Ok(receipt) => {
@@ -267,50 +271,54 @@ fn fill_in(answer: &mut PartitionProduceResponse, outcome: &Result<Receipt, Refu
             answer.log_append_time_ms = receipt.append_time_ms.unwrap_or(-1);
             return None;
         }
-        Err(Refusal::Request(error)) => {
+        Err(AppendFailure::Request(error)) => {
             answer.error_code = error.code();
             return None;
         }
-        Err(Refusal::Append(error, log_start)) => {
+        Err(AppendFailure::Append(error, log_start)) => {
             answer.log_start_offset = log_start.0;
             error
         }
-        Err(Refusal::Log(error)) => error,
+        Err(AppendFailure::Log(error)) => error,
     };
     answer.error_code = super::storage_error_for(error.code(), version >= 4).code();
     answer.error_message = Some(error.to_string().into());
     if let PartitionError::BadBatch(error) = error {
         answer.record_errors = record_errors(error);
     }
-    let leader = error.leader_hint().filter(|_| version >= 10)?;
+    if version < 10 {
+        return None;
+    }
+    let leader = error.leader_hint()?;
     answer.current_leader =
         LeaderIdAndEpoch::default().with_leader_id(leader.broker.unwrap_or(-1).into()).with_leader_epoch(leader.epoch);
     Some(leader)
 }
 
 impl Applied {
-    async fn settle(&mut self, deadline: Option<Instant>) {
+    async fn await_acks(&mut self, deadline: Option<Instant>) {
         for outcome in &mut self.outcomes {
             let Ok(receipt) = outcome else { continue };
-            let mut settled = receipt.durable().await;
-            if let (Ok(()), Some(deadline)) = (&settled, deadline) {
-                settled = timeout_at(deadline, receipt.settled()).await.unwrap_or(Err(PartitionError::TimedOut));
+            let mut acknowledged = receipt.durable().await;
+            if let (Ok(()), Some(deadline)) = (&acknowledged, deadline) {
+                acknowledged =
+                    timeout_at(deadline, receipt.acknowledged()).await.unwrap_or(Err(PartitionError::TimedOut));
             }
-            if let Err(error) = settled {
+            if let Err(error) = acknowledged {
                 *outcome = Err(error.into());
             }
         }
     }
 
     fn into_response(self) -> ProduceResponse {
-        let Self { version, door, local, mut response, outcomes } = self;
+        let Self { version, server, local, mut response, outcomes } = self;
         let mut new_leaders = BTreeSet::new();
         let answers = response.responses.iter_mut().flat_map(|topic| &mut topic.partition_responses);
         for (answer, outcome) in answers.zip(&outcomes) {
             new_leaders.extend(fill_in(answer, outcome, version).and_then(|leader| leader.broker));
         }
         response.node_endpoints.extend(new_leaders.into_iter().map(|broker| {
-            let (host, port) = door.endpoint(broker, local);
+            let (host, port) = server.endpoint(broker, local);
             NodeEndpoint::default().with_node_id(broker.into()).with_host(host).with_port(port)
         }));
         response

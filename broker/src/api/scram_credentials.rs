@@ -18,7 +18,7 @@ use lowmark_cluster::{Operation, Section};
 use lowmark_net::security::{Mechanism, ScramCredential};
 use serde::{Deserialize, Serialize};
 
-use super::refusal::{Refusal, code_and_message};
+use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Report};
 
 /// The mechanisms, by their codes on the wire.
@@ -36,8 +36,8 @@ impl Section for ScramCredentials {
 /// The code of a mechanism, and the user's new credential for it, or `None` to delete it.
 type Change = (i8, Option<ScramCredential>);
 
-fn refusal(error: ResponseError, cause: &str) -> Refusal {
-    Refusal(error, cause.into())
+fn refusal(error: ResponseError, cause: &str) -> ApiError {
+    ApiError(error, cause.into())
 }
 
 impl ScramCredentials {
@@ -46,7 +46,7 @@ impl ScramCredentials {
         self.0.get(user)?.get(code)
     }
 
-    fn apply(&mut self, user: &str, (code, credential): Change) -> Result<(), Refusal> {
+    fn apply(&mut self, user: &str, (code, credential): Change) -> Result<(), ApiError> {
         if let Some(credential) = credential {
             self.0.entry(user.into()).or_default().insert(code, credential);
             return Ok(());
@@ -115,7 +115,7 @@ impl Api for DescribeUserScramCredentialsRequest {
     }
 }
 
-fn mechanism(user: &str, code: i8) -> Result<Mechanism, Refusal> {
+fn mechanism(user: &str, code: i8) -> Result<Mechanism, ApiError> {
     if user.is_empty() {
         return Err(refusal(ResponseError::UnacceptableCredential, "Username must not be empty"));
     }
@@ -123,7 +123,7 @@ fn mechanism(user: &str, code: i8) -> Result<Mechanism, Refusal> {
     found.ok_or_else(|| refusal(ResponseError::UnsupportedSaslMechanism, "Unknown SCRAM mechanism"))
 }
 
-fn upsertion(asked: &ScramCredentialUpsertion) -> Result<Change, Refusal> {
+fn upsertion(asked: &ScramCredentialUpsertion) -> Result<Change, ApiError> {
     let mechanism = mechanism(&asked.name, asked.mechanism)?;
     if !ITERATIONS.contains(&asked.iterations) {
         let cause = if asked.iterations < *ITERATIONS.start() { "Too few iterations" } else { "Too many iterations" };
@@ -135,13 +135,13 @@ fn upsertion(asked: &ScramCredentialUpsertion) -> Result<Change, Refusal> {
 }
 
 /// One change for each user that the request names.
-fn changes(request: &AlterUserScramCredentialsRequest) -> IndexMap<String, Result<Change, Refusal>> {
+fn changes(request: &AlterUserScramCredentialsRequest) -> IndexMap<String, Result<Change, ApiError>> {
     let deletions = request
         .deletions
         .iter()
         .map(|asked| (&asked.name, mechanism(&asked.name, asked.mechanism).map(|_| (asked.mechanism, None))));
     let upsertions = request.upsertions.iter().map(|asked| (&asked.name, upsertion(asked)));
-    let mut changes = IndexMap::<_, Result<Change, Refusal>>::new();
+    let mut changes = IndexMap::<_, Result<Change, ApiError>>::new();
     for (user, change) in deletions.chain(upsertions) {
         let twice = || {
             refusal(ResponseError::DuplicateResource, "A user credential cannot be altered twice in the same request")
@@ -155,7 +155,7 @@ fn changes(request: &AlterUserScramCredentialsRequest) -> IndexMap<String, Resul
     changes
 }
 
-fn respond(outcomes: impl IntoIterator<Item = (String, Result<(), Refusal>)>) -> AlterUserScramCredentialsResponse {
+fn respond(outcomes: impl IntoIterator<Item = (String, Result<(), ApiError>)>) -> AlterUserScramCredentialsResponse {
     let results = outcomes.into_iter().map(|(user, outcome)| {
         let (code, message) = code_and_message(outcome);
         AlterUserScramCredentialsResult::default()

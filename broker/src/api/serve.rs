@@ -39,12 +39,12 @@ pub(super) async fn serve<R: Api>(
         let (api, client) = (cx.call.api.name, &cx.call.client.id);
         Closed::Refused(format!("malformed {api} v{version} request from client {client:?}: {error}"))
     })?;
-    let door = cx.door;
-    if door.versions.profile.drops_repeats {
+    let server = cx.server;
+    if server.versions.profile.drops_repeats {
         request.drop_repeats();
     }
     cx.call.refusal = request.widen(&mut cx).err();
-    request.declare(&mut Declaration { cluster: &door.cluster, call: &mut cx.call, version });
+    request.declare(&mut Declaration { cluster: &server.cluster, call: &mut cx.call, version });
     cx.charge_memory()?;
     cx.before().await?;
 

@@ -41,7 +41,7 @@ async fn serve(cx: &Context<'_>, request: &ShareAcknowledgeRequest) -> Result<Sh
     if request.share_session_epoch == OPEN {
         return Err(ResponseError::InvalidShareSessionEpoch);
     }
-    cx.door.share_sessions.advance(&key, request.share_session_epoch)?;
+    cx.server.share_sessions.advance(&key, request.share_session_epoch)?;
     let may_renew = adapted_byte(&request.unknown_tagged_fields, cx.version, 0) != 0;
     let asked = partitions(request).map(|(id, asked)| {
         let batches = asked.acknowledgement_batches.iter();
@@ -52,7 +52,7 @@ async fn serve(cx: &Context<'_>, request: &ShareAcknowledgeRequest) -> Result<Sh
     });
     let (outcomes, lock_duration_ms) = cx.acknowledge(&key, asked.collect()).await;
     if request.share_session_epoch == CLOSE {
-        cx.door.share_sessions.close(&key).await;
+        cx.server.share_sessions.close(&key).await;
     }
 
     let mut new_leaders = BTreeSet::new();

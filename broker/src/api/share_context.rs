@@ -108,7 +108,7 @@ impl Context<'_> {
     }
 
     pub(super) fn share_reader<'a>(&'a self, key: &'a SessionKey) -> ShareReader<'a> {
-        ShareReader { cluster: &self.door.cluster, groups: &self.door.groups, key }
+        ShareReader { cluster: &self.server.cluster, groups: &self.server.groups, key }
     }
 
     /// Applies each partition's acknowledgements. It gives an outcome for each, and the group's lock duration.

@@ -63,7 +63,7 @@ fn update_session(cx: &mut Context<'_>, request: &ShareFetchRequest, key: &Sessi
     if is_renewal(request, cx.version) && limits != [0; 4] {
         return Err(ResponseError::InvalidRequest);
     }
-    let sessions = &cx.door.share_sessions;
+    let sessions = &cx.server.share_sessions;
     if request.share_session_epoch == OPEN {
         if partitions(request).any(|(_, asked)| !asked.acknowledgement_batches.is_empty()) {
             return Err(ResponseError::InvalidRequest);
@@ -150,7 +150,7 @@ async fn serve(cx: &mut Context<'_>, request: &ShareFetchRequest) -> Result<Shar
     }
     let mut deliveries = BTreeMap::new();
     if request.share_session_epoch == CLOSE {
-        cx.door.share_sessions.close(&key).await;
+        cx.server.share_sessions.close(&key).await;
     } else if !is_renewal {
         for (id, outcome) in fetch(cx, request, &key).await {
             // Only a session's first reply lists the partitions that have nothing to say.
@@ -189,7 +189,7 @@ impl Api for ShareFetchRequest {
         let key = cx.share_session(&self.group_id, &self.member_id)?;
         let mut left_out = forgotten(self);
         left_out.extend(partitions(self).map(|(id, _)| id));
-        let mut added = cx.door.share_sessions.partitions(&key);
+        let mut added = cx.server.share_sessions.partitions(&key);
         added.retain(|id| !left_out.contains(id));
         for of_topic in added.chunk_by(|a, b| a.0 == b.0) {
             let partitions = of_topic.iter().map(|&(_, index)| FetchPartition::default().with_partition_index(index));

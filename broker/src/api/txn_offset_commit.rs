@@ -43,14 +43,14 @@ async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<Pa
         partition: cx.offsets_partition(&request.group_id),
         version: cx.transaction_version(5),
     };
-    let transactions = &cx.door.transactions;
+    let transactions = &cx.server.transactions;
     // Adding the partition waits for the disk and for markers, so it comes before the groups' lock.
     if write.version == TransactionVersion::V2 {
-        cx.door.groups.check_route(route)?;
+        cx.server.groups.check_route(route)?;
         transactions.while_open(write, || ()).await?;
     }
     let verify = transactions.while_open(TransactionalWrite { version: TransactionVersion::V1, ..write }, || ());
-    cx.door.groups.commit_in_transaction(route, &committer, &offsets, write.producer, verify).await
+    cx.server.groups.commit_in_transaction(route, &committer, &offsets, write.producer, verify).await
 }
 
 /// Kafka looks for each partition before it asks a coordinator, so one that is unknown keeps that error.

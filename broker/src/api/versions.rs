@@ -54,7 +54,7 @@ impl Versions {
     }
 
     /// The API's name, or why this version is not served.
-    pub fn admit(&self, key: ApiKey, version: i16) -> Result<&'static str, String> {
+    pub fn check_offered(&self, key: ApiKey, version: i16) -> Result<&'static str, String> {
         match self.apis.iter().find(|api| api.key == key) {
             Some(api) if api.versions.contains(&version) => Ok(api.name),
             Some(ApiRange { name, versions, .. }) => {

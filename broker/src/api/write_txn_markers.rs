@@ -17,15 +17,18 @@ use super::{Api, Context, Declaration, Key, Report, error_code};
 
 async fn write(cx: &Context<'_>, asked: &WritableTxnMarker, topic: &str, index: i32) -> Result<(), PartitionError> {
     let partition = cx.cluster.partition(topic, index)?;
-    partition.admit_client_write()?;
-    partition.admit(cx.access(-1))?;
+    partition.check_writable()?;
+    partition.check_access(cx.access(-1))?;
     partition.check_enough_replicas()?;
     let producer = Producer { id: asked.producer_id.0, epoch: asked.producer_epoch };
     if producer.id < 0 || producer.epoch < 0 {
         return Err(lowmark_records::BatchError::InvalidBatch("a marker needs a producer id and epoch".into()).into());
     }
     let outcome = if asked.transaction_result { Outcome::Commit } else { Outcome::Abort };
-    partition.append_marker(producer, Marker { outcome, coordinator_epoch: asked.coordinator_epoch })?.settled().await
+    partition
+        .append_marker(producer, Marker { outcome, coordinator_epoch: asked.coordinator_epoch })?
+        .acknowledged()
+        .await
 }
 
 fn respond(

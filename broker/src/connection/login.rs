@@ -99,7 +99,7 @@ impl Session {
         let step = exchange.step(token, |user| stored.get(user, mechanism).cloned()).map_err(|error| error.to_string());
         let outcome = step.and_then(|step| {
             let lifetime = match step.user {
-                Some(user) => self.admit(user, mechanism, step.lifetime, is_renewal)?,
+                Some(user) => self.begin_session(user, mechanism, step.lifetime, is_renewal)?,
                 None => None,
             };
             Ok(Challenge { token: step.reply, lifetime })
@@ -111,7 +111,7 @@ impl Session {
     }
 
     /// Begins a session, and returns how long it lasts.
-    fn admit(
+    fn begin_session(
         &mut self,
         user: String,
         mechanism: Mechanism,

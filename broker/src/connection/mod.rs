@@ -34,7 +34,7 @@ pub(crate) use output::Reply;
 use stream::Stream;
 
 use crate::api::{self, Answer};
-use crate::door::Door;
+use crate::server::Server;
 use crate::share::SessionOwner;
 
 /// Produce replies that may wait for the disk on one connection before it stops reading.
@@ -110,7 +110,7 @@ impl Activity {
 }
 
 struct Connection<'a> {
-    door: &'a Arc<Door>,
+    server: &'a Arc<Server>,
     stream: Stream,
     frames: Frames<'a>,
     output: Output,
@@ -120,22 +120,30 @@ struct Connection<'a> {
     session: Session,
 }
 
-pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, broker: BrokerId) {
+pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, server: Arc<Server>, broker: BrokerId) {
     let activity = Activity { began: Instant::now(), last_ms: AtomicU64::new(0) };
-    let config = door.cluster.config();
+    let config = server.cluster.config();
     let run = async {
         let local = socket.local_addr()?;
-        let security = door.security_at(local).clone();
+        let security = server.security_at(local).clone();
         let login = Login::new(&security);
         let max_frame_bytes = login.max_frame_bytes(config.max_request_bytes);
         let client = Arc::new(Client {
             host: Some(peer.ip().to_canonical()),
-            connection: Some(door.cluster.new_connection_id()),
+            connection: Some(server.cluster.new_connection_id()),
             broker: Some(broker),
             ..Client::anonymous("")
         });
-        let mut session =
-            Session { broker, local, peer, client, security, share_owner: None, login, cluster: door.cluster.clone() };
+        let mut session = Session {
+            broker,
+            local,
+            peer,
+            client,
+            security,
+            share_owner: None,
+            login,
+            cluster: server.cluster.clone(),
+        };
         let stream = Stream::accept(socket, &session.security).await?;
         if let Some(certificate) = stream.peer_certificate()
             && session.security.mechanisms().is_empty()
@@ -144,10 +152,10 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, door: Arc<Door>, 
             session.identify_as(&identity);
         }
         let mut connection = Connection {
-            door: &door,
+            server: &server,
             session,
             stream,
-            frames: Frames::new(&door.buffers, max_frame_bytes),
+            frames: Frames::new(&server.buffers, max_frame_bytes),
             output: Output::default(),
             waiting: VecDeque::new(),
             activity: &activity,
@@ -201,7 +209,8 @@ impl Connection<'_> {
             Some(reply) => self.output.push(reply),
             None => self.take_request(frame).await?,
         }
-        self.frames.max_frame_bytes = self.session.login.max_frame_bytes(self.door.cluster.config().max_request_bytes);
+        self.frames.max_frame_bytes =
+            self.session.login.max_frame_bytes(self.server.cluster.config().max_request_bytes);
         self.session.login.check()
     }
 
@@ -209,10 +218,10 @@ impl Connection<'_> {
         let (key, header) = decode_header(&mut frame)?;
         self.session.login.check_api(key)?;
         // A rule may park even a produce request, and must not park the replies before it.
-        if key != ApiKey::Produce || self.door.cluster.hooks_armed() {
+        if key != ApiKey::Produce || self.server.cluster.hooks_armed() {
             self.send_all().await?;
         }
-        let answering = api::dispatch(self.door, &mut self.session, key, header, frame);
+        let answering = api::dispatch(self.server, &mut self.session, key, header, frame);
         let answer = if key == ApiKey::Fetch {
             // A long poll changes nothing, so it can be dropped when its client goes.
             tokio::select! {
@@ -228,7 +237,7 @@ impl Connection<'_> {
             Answer::Now(reply) => self.waiting.push_back(Box::pin(std::future::ready(Ok(reply)))),
             Answer::Later(reply) => self.waiting.push_back(reply),
         }
-        if self.waiting.len() >= MAX_WAITING_REPLIES || self.door.cluster.hooks_armed() {
+        if self.waiting.len() >= MAX_WAITING_REPLIES || self.server.cluster.hooks_armed() {
             self.send_all().await?;
         } else if self.output.is_due() {
             self.flush().await?;
@@ -262,7 +271,7 @@ impl Connection<'_> {
     }
 
     async fn flush(&mut self) -> Result<(), Closed> {
-        let _held = self.door.buffers.hold_reply(self.output.held_bytes())?;
+        let _held = self.server.buffers.hold_reply(self.output.held_bytes())?;
         let throttle = self.output.send(&mut self.stream).await?;
         if !throttle.is_zero() {
             tokio::time::sleep(throttle).await;

@@ -32,7 +32,7 @@ pub(crate) struct Unconfirmed<T> {
 impl<T> Unconfirmed<T> {
     pub async fn confirmed(self) -> Result<T, ResponseError> {
         if let Some(receipt) = self.last_write {
-            receipt.settled().await.map_err(log_error)?;
+            receipt.acknowledged().await.map_err(log_error)?;
         }
         Ok(self.value)
     }

@@ -15,7 +15,7 @@ mod routing;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
-use lowmark_cluster::{Alarm, Bell, Cluster, InternalLog, PartitionError, Receipt, Replayed};
+use lowmark_cluster::{Alarm, AlarmReceiver, Cluster, InternalLog, PartitionError, Receipt, Replayed};
 use lowmark_groups::DecodeError;
 use lowmark_records::{Record as LogRecord, RecordView};
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, oneshot, watch};
@@ -89,7 +89,7 @@ pub(crate) type Locked<'a, M> = MappedMutexGuard<'a, Loaded<M>>;
 impl<M: Machine> Driver<M> {
     /// Reads nothing yet. Call it once for each cluster and machine.
     pub fn start(cluster: &Cluster, outbox: M::Outbox) -> Arc<Self> {
-        let (alarm, bell) = cluster.clock().alarm();
+        let (alarm, receiver) = cluster.clock().alarm();
         let topic_changes = cluster.watch_topics();
         let membership_changes = cluster.watch_membership();
         let unloaded = Some((M::new(cluster, outbox.clone()), cluster.clock().now_ms()));
@@ -101,7 +101,7 @@ impl<M: Machine> Driver<M> {
             steps: watch::Sender::new(()),
             state: Mutex::new(State { unloaded, loaded: None, load_failure: None }),
         });
-        cluster.spawn(driver.clone().run_timeouts(bell));
+        cluster.spawn(driver.clone().run_timeouts(receiver));
         cluster.spawn(driver.clone().follow(topic_changes));
         cluster.spawn(driver.clone().follow(membership_changes));
         driver
@@ -222,9 +222,9 @@ impl<M: Machine> Driver<M> {
         self.steps.send_replace(());
     }
 
-    async fn run_timeouts(self: Arc<Self>, mut bell: Bell) {
+    async fn run_timeouts(self: Arc<Self>, mut receiver: AlarmReceiver) {
         loop {
-            bell.rung().await;
+            receiver.due().await;
             let work = self.lock_existing().await.map(|mut locked| locked.machine.work_in_progress());
             for done in work.unwrap_or_default() {
                 let _ = done.await;

@@ -46,7 +46,7 @@ impl ShareReader<'_> {
     pub fn find(&self, (topic_id, index): PartitionId) -> Result<Arc<Partition>, PartitionError> {
         let topic = self.cluster.topic_by_id(topic_id).ok_or(PartitionError::UnknownTopicId)?;
         let partition = topic.partition(index).ok_or(PartitionError::Unknown)?;
-        partition.admit(Access { broker: Some(self.key.broker), ..Access::default() })?;
+        partition.check_access(Access { broker: Some(self.key.broker), ..Access::default() })?;
         Ok(partition.clone())
     }
 

@@ -5,7 +5,7 @@ use lowmark_groups::{Transaction, TransactionState};
 use lowmark_records::Producer;
 
 use super::completed;
-use crate::KafkaDoor;
+use crate::KafkaServer;
 use crate::driver::Machine;
 
 /// A transaction that has begun, and has not been decided.
@@ -33,7 +33,7 @@ impl OpenTransaction {
     }
 }
 
-impl KafkaDoor {
+impl KafkaServer {
     /// Every open transaction, in order of transactional id.
     pub async fn open_transactions(&self) -> Result<Vec<OpenTransaction>, ResponseError> {
         let open = self.0.transactions.inspect(|coordinator| {

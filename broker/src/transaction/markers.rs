@@ -84,7 +84,7 @@ impl MarkerWriter {
             });
         }
         for receipt in receipts {
-            match async { receipt?.settled().await }.await {
+            match async { receipt?.acknowledged().await }.await {
                 // Gone, or already under a newer epoch: as in Kafka, there is nothing more to write.
                 Ok(()) | Err(PartitionError::Unknown | PartitionError::Append(_)) => {}
                 Err(error) => return Err(error.into()),

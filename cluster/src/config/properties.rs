@@ -32,7 +32,7 @@ pub fn parse_properties(bytes: &[u8]) -> Result<Vec<(String, String)>, ConfigErr
 /// The line without its last backslash, if that one is not itself escaped.
 fn continued(line: &str) -> Option<&str> {
     let backslashes = line.len() - line.trim_end_matches('\\').len();
-    line.strip_suffix('\\').filter(|_| backslashes % 2 == 1)
+    if backslashes % 2 == 1 { line.strip_suffix('\\') } else { None }
 }
 
 fn parse_entry(entry: &str) -> Result<(String, String), &'static str> {

@@ -25,7 +25,7 @@ pub enum Acks {
     All,
 }
 
-/// An append that was applied. It is acknowledged once [`Receipt::settled`] says so.
+/// An append that was applied. It is acknowledged once [`Receipt::acknowledged`] says so.
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub base: KafkaOffset,
@@ -39,12 +39,12 @@ pub struct Receipt {
     access: Access,
     /// For a writer that knows no epochs: after one more, other records may have taken these offsets.
     unclean_elections: u64,
-    settled_at_once: bool,
+    acknowledged_at_once: bool,
 }
 
 impl Receipt {
     fn outcome(&self, state: &State, acks: Acks) -> Option<Result<(), PartitionError>> {
-        match state.admit(self.access) {
+        match state.check_access(self.access) {
             Err(PartitionError::FencedEpoch(leader)) => return Some(Err(PartitionError::NotLeader(leader))),
             Err(error) => return Some(Err(error)),
             Ok(()) if state.unclean_elections != self.unclean_elections => {
@@ -59,12 +59,12 @@ impl Receipt {
         (reached >= self.next && !state.has_too_much_unsynced()).then_some(Ok(()))
     }
 
-    /// True when [`Self::settled`] would succeed without waiting.
-    pub fn is_settled(&self) -> bool {
-        self.settled_at_once
+    /// True when [`Self::acknowledged`] would succeed without waiting.
+    pub fn is_acknowledged(&self) -> bool {
+        self.acknowledged_at_once
     }
 
-    pub async fn settled(&self) -> Result<(), PartitionError> {
+    pub async fn acknowledged(&self) -> Result<(), PartitionError> {
         self.reaches(self.acks).await
     }
 
@@ -74,7 +74,11 @@ impl Receipt {
     }
 
     async fn reaches(&self, acks: Acks) -> Result<(), PartitionError> {
-        if self.settled_at_once { Ok(()) } else { self.partition.wait_for(|state| self.outcome(state, acks)).await }
+        if self.acknowledged_at_once {
+            Ok(())
+        } else {
+            self.partition.wait_for(|state| self.outcome(state, acks)).await
+        }
     }
 }
 
@@ -135,7 +139,7 @@ impl Partition {
         }
         let now = self.services.clock.now();
         self.change(|state| {
-            state.admit(access)?;
+            state.check_access(access)?;
             if acks == Acks::All {
                 state.check_enough_replicas()?;
             }
@@ -160,9 +164,9 @@ impl Partition {
                 acks,
                 access: Access { leader_epoch: access.broker.map(|_| state.leader.epoch), ..access },
                 unclean_elections: state.unclean_elections,
-                settled_at_once: false,
+                acknowledged_at_once: false,
             };
-            receipt.settled_at_once = matches!(receipt.outcome(state, acks), Some(Ok(())));
+            receipt.acknowledged_at_once = matches!(receipt.outcome(state, acks), Some(Ok(())));
             Ok(receipt)
         })
     }
@@ -183,7 +187,7 @@ impl Partition {
     ) -> Result<KafkaOffset, PartitionError> {
         let now = self.services.clock.now();
         let before = self.change(|state| {
-            state.admit(access)?;
+            state.check_access(access)?;
             if !force && !state.config.log.delete {
                 return Err(PartitionError::DeletionNotAllowed);
             }
@@ -200,7 +204,7 @@ impl Partition {
     }
 
     pub(super) async fn start_reaches(&self, offset: KafkaOffset) -> Result<KafkaOffset, PartitionError> {
-        self.wait_for(|state| match (state.admit(Access::default()), state.log.bounds().start) {
+        self.wait_for(|state| match (state.check_access(Access::default()), state.log.bounds().start) {
             (Err(error), _) => Some(Err(error)),
             (Ok(()), start) => (start >= offset).then_some(Ok(start)),
         })

@@ -92,7 +92,7 @@ impl Partition {
     ) -> Result<Leader, PartitionError> {
         let now = self.services.clock.now();
         self.change(|state| {
-            state.admit(Access::default())?;
+            state.check_access(Access::default())?;
             if let Some(from) = lose_from {
                 state.unclean_elections += 1;
                 state.log.truncate_suffix(from, now)?;

@@ -67,7 +67,7 @@ impl Partition {
         });
         self.wait_for(|state| {
             let idle = !state.flusher.running && !state.log.needs_flush();
-            let outcome = state.admit(Access::default());
+            let outcome = state.check_access(Access::default());
             (outcome.is_err() || idle || state.flusher.finished >= enough).then_some(outcome)
         })
         .await

@@ -4,13 +4,13 @@
 //! under it and run outside it.
 
 mod append;
+mod cleanup;
 mod election;
 mod flush;
 mod prepare;
 mod read;
 mod replica;
 mod replica_set;
-mod upkeep;
 
 use std::sync::Arc;
 
@@ -66,7 +66,7 @@ struct State {
     /// The topic was deleted.
     retired: bool,
     flusher: flush::Flusher,
-    upkeep_due_ms: Option<i64>,
+    cleanup_due_ms: Option<i64>,
     /// When the cleaner last looked at this log.
     cleaned_ms: i64,
 }
@@ -76,7 +76,7 @@ impl State {
         self.leader.broker == Some(broker) || (any_replica && self.replicas.in_sync().any(|replica| replica == broker))
     }
 
-    fn admit(&self, access: Access) -> Result<(), PartitionError> {
+    fn check_access(&self, access: Access) -> Result<(), PartitionError> {
         match access {
             _ if self.retired => Err(PartitionError::Unknown),
             Access { leader_epoch: Some(epoch), .. } if epoch < self.leader.epoch => {
@@ -122,7 +122,7 @@ impl Partition {
             disk_refuses: false,
             retired: false,
             flusher: flush::Flusher::default(),
-            upkeep_due_ms: None,
+            cleanup_due_ms: None,
             cleaned_ms: services.clock.now_ms(),
         };
         state.replicate();
@@ -130,18 +130,18 @@ impl Partition {
         Ok(Arc::new(Self { topic, index, state: Mutex::new(state), changes, services: services.clone() }))
     }
 
-    /// Starts the flush and upkeep that a recovered log may be owed.
+    /// Starts the flush and cleanup that a recovered log may be owed.
     pub(crate) fn refresh(self: &Arc<Self>) {
         self.change(|_| {});
     }
 
-    /// Makes a change, then starts whatever it calls for: a flush, upkeep, and waking those who wait.
+    /// Makes a change, then starts whatever it calls for: a flush, cleanup, and waking those who wait.
     fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();
         let result = change(&mut state);
         if !state.retired {
             self.schedule_flush(&mut state);
-            self.schedule_upkeep(&mut state);
+            self.schedule_cleanup(&mut state);
         }
         drop(state);
         self.changes.send_replace(());
@@ -201,12 +201,12 @@ impl Partition {
     }
 
     /// Checks, in Kafka's order, that the partition exists, the epoch is current, the broker leads, and the log is online.
-    pub fn admit(&self, access: Access) -> Result<(), PartitionError> {
-        self.state.lock().admit(access)
+    pub fn check_access(&self, access: Access) -> Result<(), PartitionError> {
+        self.state.lock().check_access(access)
     }
 
     /// Checks that clients may change this log at all.
-    pub fn admit_client_write(&self) -> Result<(), PartitionError> {
+    pub fn check_writable(&self) -> Result<(), PartitionError> {
         if is_internal_topic(&self.topic) {
             Err(PartitionError::InternalTopic)
         } else if self.services.follower {
@@ -220,7 +220,7 @@ impl Partition {
         self.change(|state| {
             state.log.set_config(config.log.clone());
             state.config = config;
-            state.upkeep_due_ms = None;
+            state.cleanup_due_ms = None;
             state.replicate();
         });
     }

@@ -91,7 +91,7 @@ impl From<Slice> for Served {
 impl State {
     fn divergence(&self, offset: KafkaOffset, last_fetched_epoch: i32) -> Result<Option<Diverged>, OffsetOutOfRange> {
         let Bounds { start, end, .. } = self.log.bounds();
-        let known = self.log.end_of_epoch(last_fetched_epoch).filter(|_| offset >= start);
+        let known = if offset >= start { self.log.end_of_epoch(last_fetched_epoch) } else { None };
         let (epoch, end_offset) = known.ok_or(OffsetOutOfRange { requested: offset, start, end })?;
         Ok((epoch < last_fetched_epoch || end_offset < offset).then_some(Diverged { epoch, end_offset }))
     }
@@ -107,7 +107,7 @@ impl Partition {
     ) -> Result<Served, PartitionError> {
         let plan = {
             let state = self.state.lock();
-            state.admit(access)?;
+            state.check_access(access)?;
             if let Some(epoch) = last_fetched_epoch
                 && let diverged @ Some(_) = state.divergence(request.offset, epoch)?
             {
@@ -138,7 +138,7 @@ impl Partition {
     ) -> Result<Option<TimedPosition>, PartitionError> {
         let (lookup, may_be_stale) = {
             let state = self.state.lock();
-            state.admit(access)?;
+            state.check_access(access)?;
             let bounds = state.log.bounds();
             // KIP-207: the last leader may have reported a higher watermark than this one has reached.
             let is_consumer = access.broker.is_some() && isolation != Isolation::Replica;
@@ -171,7 +171,7 @@ impl Partition {
     /// The greatest epoch at or below `epoch`, and the offset at which it ends.
     pub fn end_of_epoch(&self, epoch: i32, access: Access) -> Result<Option<(i32, KafkaOffset)>, PartitionError> {
         let state = self.state.lock();
-        state.admit(access)?;
+        state.check_access(access)?;
         Ok(state.log.end_of_epoch(epoch))
     }
 }

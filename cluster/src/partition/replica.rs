@@ -17,7 +17,7 @@ impl Partition {
         let (partition, now) = (self.clone(), self.services.clock.now());
         let change = move || {
             partition.change(|state| {
-                state.admit(Access::default())?;
+                state.check_access(Access::default())?;
                 copy(&mut state.log, now)?;
                 state.leader.epoch = state.leader.epoch.max(state.log.latest_epoch().unwrap_or(0));
                 Ok::<_, PartitionError>(())

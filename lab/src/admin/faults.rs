@@ -111,7 +111,7 @@ impl<'a> Filter<'a> {
         })
     }
 
-    fn admits(&self, entry: &Entry) -> bool {
+    fn matches(&self, entry: &Entry) -> bool {
         self.names.iter().all(|(pattern, name_of)| name_of(entry).is_some_and(|name| matches(pattern, name)))
             && self.numbers.iter().all(|&(wanted, number_of)| number_of(entry) == Some(wanted))
             && self.error.is_none_or(|wanted| entry.error == Some(wanted))
@@ -124,7 +124,7 @@ pub(super) async fn waiting(State(lab): State<Lab>, query: Params) -> Result<Jso
     let filter = Filter::read(&query, &["limit", "wait_count", "timeout_ms"])?;
     let limit = query.number("limit")?.unwrap_or(MAX_WAITING_ENTRIES).min(MAX_WAITING_ENTRIES);
     let count = query.number::<u16>("wait_count")?.unwrap_or(0);
-    let (journal, wanted) = (lab.faults().journal(), |entry: &Entry| filter.admits(entry));
+    let (journal, wanted) = (lab.faults().journal(), |entry: &Entry| filter.matches(entry));
     let _ = tokio::time::timeout(wait_limit(&query)?, journal.wait_for_waiting(count.into(), wanted)).await;
     Ok(Json(journal.waiting_where(limit, wanted)))
 }
@@ -140,7 +140,7 @@ pub(super) async fn requests(State(lab): State<Lab>, query: Params) -> Result<Js
             let newest = journal.last_seq();
             let entries = journal.since(seen);
             seen = entries.last().map_or(newest.max(seen), |last| last.seq);
-            found.extend(entries.into_iter().filter(|entry| filter.admits(entry)));
+            found.extend(entries.into_iter().filter(|entry| filter.matches(entry)));
             if found.len() >= wanted.into() {
                 return;
             }

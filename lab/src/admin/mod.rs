@@ -1,6 +1,7 @@
 //! The admin HTTP API and its page. The routes only translate; the work is [`Lab`]'s.
 
 mod chaos;
+mod control;
 mod coordinators;
 mod disk;
 mod extract;
@@ -8,7 +9,6 @@ mod faults;
 mod groups;
 mod page;
 mod records;
-mod surgery;
 mod topic_records;
 mod topics;
 mod views;
@@ -52,22 +52,22 @@ impl Lab {
             .route("/v1/topics/{topic}/schemas/{part}", post(topic_records::register_schema))
             .route("/v1/topics/{topic}/partitions/{partition}", get(views::partition))
             .route("/v1/topics/{topic}/partitions/{partition}/records", get(records::list))
-            .route("/v1/topics/{topic}/partitions/{partition}/truncate", post(surgery::truncate))
-            .route("/v1/topics/{topic}/partitions/{partition}/append", post(surgery::append))
-            .route("/v1/topics/{topic}/partitions/{partition}/compact", post(surgery::compact))
-            .route("/v1/topics/{topic}/partitions/{partition}/leader", post(surgery::move_leader))
-            .route("/v1/topics/{topic}/partitions/{partition}/watermark", post(surgery::hold_watermark))
-            .route("/v1/brokers/{id}/stop", post(surgery::stop_broker))
-            .route("/v1/brokers/{id}/start", post(surgery::start_broker))
-            .route("/v1/coordinators/move", post(surgery::move_coordinator))
+            .route("/v1/topics/{topic}/partitions/{partition}/truncate", post(control::truncate))
+            .route("/v1/topics/{topic}/partitions/{partition}/append", post(control::append))
+            .route("/v1/topics/{topic}/partitions/{partition}/compact", post(control::compact))
+            .route("/v1/topics/{topic}/partitions/{partition}/leader", post(control::move_leader))
+            .route("/v1/topics/{topic}/partitions/{partition}/watermark", post(control::hold_watermark))
+            .route("/v1/brokers/{id}/stop", post(control::stop_broker))
+            .route("/v1/brokers/{id}/start", post(control::start_broker))
+            .route("/v1/coordinators/move", post(control::move_coordinator))
             .route("/v1/groups/{group}/evict", post(coordinators::evict_member))
             .route("/v1/groups/{group}/rebalance", post(coordinators::rebalance_group))
             .route("/v1/transactions/{transactional_id}/expire", post(coordinators::expire_transaction))
             .route("/v1/disk", get(disk::show).post(disk::set))
             .route("/v1/chaos", get(chaos::show).post(chaos::start).delete(chaos::stop))
             .route("/v1/why", get(views::why))
-            .route("/v1/clock/advance", post(surgery::advance_clock))
-            .route("/v1/reset", post(surgery::reset))
+            .route("/v1/clock/advance", post(control::advance_clock))
+            .route("/v1/reset", post(control::reset))
             .fallback(async |uri: Uri| {
                 refusal(StatusCode::NOT_FOUND, format!("there is no route {}", excerpt(uri.path())))
             })

@@ -63,7 +63,7 @@ fn configs(given: Map<String, Value>) -> Overrides {
 }
 
 fn check_topic(cluster: &Cluster, wanted: &NewTopic) -> Result<(), LabError> {
-    cluster.admit_client_change()?;
+    cluster.check_changeable()?;
     match cluster.check_new_topic(wanted) {
         Ok(_) => Ok(()),
         Err(error) => require_match(&*cluster.topic(&wanted.name).ok_or_else(|| topic_error(error))?, wanted),

@@ -86,7 +86,7 @@ pub(super) async fn metrics(State(lab): State<Lab>) -> impl IntoResponse {
 
 pub(super) async fn cluster(State(lab): State<Lab>) -> Json<Value> {
     let (cluster, membership, now) = (lab.cluster(), lab.cluster().membership(), lab.cluster().clock().now());
-    let brokers = cluster.broker_ids().zip(lab.door().addresses());
+    let brokers = cluster.broker_ids().zip(lab.kafka().addresses());
     let brokers = brokers.map(|(id, address)| json!({ "id": id, "address": address, "up": membership.is_up(id) }));
     Json(json!({
         "cluster_id": cluster.id(),

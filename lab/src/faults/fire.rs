@@ -101,7 +101,7 @@ impl Rule {
             Some(index) => topic.partition(index).cloned().into_iter().collect(),
             None => topic.partitions.clone(),
         };
-        logs.retain(|log| log.admit_client_write().is_ok() && before <= log.bounds().high_watermark.0);
+        logs.retain(|log| log.check_writable().is_ok() && before <= log.bounds().high_watermark.0);
         logs
     }
 }

@@ -21,7 +21,10 @@ pub(super) fn one_batch(resource: &mut Resource, partial: bool) {
     reshape(resource, |served, bytes| {
         let mut batches = batches(bytes).flatten();
         let first = batches.next()?;
-        let piece = batches.next().filter(|_| partial).map_or(0, |second| second.bytes.len() / 2);
+        let piece = match batches.next() {
+            Some(second) if partial => second.bytes.len() / 2,
+            _ => 0,
+        };
         served.next = first.header.next_offset();
         served.aborted.retain(|aborted| aborted.first_offset <= first.header.last_offset());
         Some(bytes[..first.bytes.len() + piece].to_vec())
@@ -44,7 +47,10 @@ fn weak_spot(batch: &Batch<'_>, from: i64) -> usize {
     let mut in_value = None;
     if !batch.header.is_compressed() {
         let _ = batch.for_each_record(|record| {
-            let last_byte = record.value.filter(|_| record.offset.0 >= from).and_then(<[u8]>::last);
+            if record.offset.0 < from {
+                return;
+            }
+            let last_byte = record.value.and_then(<[u8]>::last);
             in_value = in_value.or_else(|| batch.bytes.element_offset(last_byte?));
         });
     }

@@ -109,9 +109,10 @@ impl GroupGoal {
         let group = &counted.group;
         // A consumer that does not know its topics yet is handed an empty assignment, and has no lag.
         let is_assigned = group.members.iter().any(|member| !member.partitions.is_empty());
-        let is_settled = !group.is_rebalancing() && (is_assigned || group.members.is_empty());
-        let has_members = self.members.is_none_or(|count| is_settled && group.members.len() == count);
-        let has_lag = self.lag.is_none_or(|most| is_settled && !counted.partitions.is_empty() && counted.lag <= most);
+        let is_acknowledged = !group.is_rebalancing() && (is_assigned || group.members.is_empty());
+        let has_members = self.members.is_none_or(|count| is_acknowledged && group.members.len() == count);
+        let has_lag =
+            self.lag.is_none_or(|most| is_acknowledged && !counted.partitions.is_empty() && counted.lag <= most);
         has_members && has_lag
     }
 }
@@ -119,12 +120,12 @@ impl GroupGoal {
 impl Lab {
     /// Every group's id, in order.
     pub async fn group_ids(&self) -> Result<Vec<String>, LabError> {
-        self.door().groups().ids().await.map_err(coordinator_failed)
+        self.kafka().groups().ids().await.map_err(coordinator_failed)
     }
 
     /// A group without its lag, which is cheaper to get.
     pub async fn find_group(&self, id: &str) -> Result<Option<GroupView>, LabError> {
-        let summary = self.door().groups().summary(id).await.map_err(coordinator_failed)?;
+        let summary = self.kafka().groups().summary(id).await.map_err(coordinator_failed)?;
         Ok(summary.map(GroupView::from))
     }
 
@@ -142,7 +143,7 @@ impl Lab {
             return self.group(id).await;
         }
         let deadline = Instant::now() + timeout.min(Duration::from_millis(u32::MAX.into()));
-        let mut changes = self.door().groups().watch();
+        let mut changes = self.kafka().groups().watch();
         while Instant::now() < deadline {
             changes.mark_unchanged();
             if let Some(group) = self.find_group(id).await? {
@@ -161,7 +162,7 @@ impl Lab {
     /// Deletes a group that has no members, with its offsets.
     pub async fn delete_group(&self, id: &str) -> Result<(), LabError> {
         self.require_no_members(id).await?;
-        match self.door().groups().delete(id).await {
+        match self.kafka().groups().delete(id).await {
             Ok(()) => Ok(()),
             Err(kafka_protocol::ResponseError::GroupIdNotFound) => Err(self.unknown_group(id).await),
             Err(error) => Err(coordinator_failed(error)),

@@ -54,7 +54,7 @@ impl Lab {
         }
         self.require_no_members(group).await?;
         let offsets: Vec<_> = offsets.iter().map(|one| (one.topic.as_str(), one.partition, one.offset)).collect();
-        self.door().groups().set_offsets(group, &offsets).await.map_err(|error| match error {
+        self.kafka().groups().set_offsets(group, &offsets).await.map_err(|error| match error {
             ResponseError::InvalidGroupId => LabError::field("group", "this is not a legal group id"),
             ResponseError::GroupIdNotFound => LabError::Conflict(SHARE_GROUP.into()),
             other => coordinator_failed(other),
@@ -87,7 +87,7 @@ impl Lab {
         }
         self.require_no_members(group).await?;
         let partitions: Vec<_> = self.partitions_of(topic, partition)?.iter().map(|one| (topic, one.index())).collect();
-        self.door().groups().delete_offsets(group, &partitions).await.map_err(coordinator_failed)
+        self.kafka().groups().delete_offsets(group, &partitions).await.map_err(coordinator_failed)
     }
 
     fn partitions_of(&self, topic: &str, only: Option<i32>) -> Result<Vec<Arc<Partition>>, LabError> {

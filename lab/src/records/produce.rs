@@ -41,7 +41,7 @@ impl Lab {
     }
 
     pub(super) async fn create_default_topic(&self, name: &str) -> Result<Arc<Topic>, LabError> {
-        self.cluster().admit_client_change()?;
+        self.cluster().check_changeable()?;
         Ok(self.cluster().ensure_topic(NewTopic::new(name, None)).await?)
     }
 

@@ -76,7 +76,7 @@ impl Evidence<'_> {
     }
 
     pub(super) async fn open_transactions(&self) -> Vec<String> {
-        let known = self.lab.door().open_transactions().await.unwrap_or_default();
+        let known = self.lab.kafka().open_transactions().await.unwrap_or_default();
         let mut texts = Vec::new();
         for partition in self.topics.iter().flat_map(|topic| &topic.partitions) {
             for state in partition.producers() {

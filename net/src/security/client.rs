@@ -76,7 +76,8 @@ impl ClientSecurity {
         if protocol.sasl && credentials.is_none() {
             return Err(SecurityError::new(PROTOCOL, "SASL needs sasl.username and sasl.password"));
         }
-        let mut security = Self { tls: None, credentials: credentials.filter(|_| protocol.sasl), internal: None };
+        let credentials = if protocol.sasl { credentials } else { None };
+        let mut security = Self { tls: None, credentials, internal: None };
         if protocol.tls {
             let trust = ServerTrust::new(roots.map_or_else(system_roots, |roots| roots.certificates())?, check_name);
             security.tls = Some(tls_config(trust, identity.map(Arc::new)));

@@ -99,7 +99,9 @@ fn check_records(batch: &Batch<'_>, rules: &ProduceRules) -> Result<i64, BatchEr
                 "record {index} is larger than max.decompressed.message.bytes"
             )));
         }
-        if let Some(rule) = broken_rule(&record, rules).filter(|_| refused.len() < MAX_REFUSED_RECORDS) {
+        if refused.len() < MAX_REFUSED_RECORDS
+            && let Some(rule) = broken_rule(&record, rules)
+        {
             refused.push(RefusedRecord { index, rule });
         }
         max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);

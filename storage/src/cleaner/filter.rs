@@ -125,7 +125,9 @@ impl Filter<'_> {
             return Ok(None);
         }
         let horizon_ms = (tombstones || needless_marker).then(|| self.now_ms.saturating_add(self.delete_retention_ms));
-        if let Some(horizon_ms) = horizon_ms.filter(|_| kept > 0) {
+        if kept > 0
+            && let Some(horizon_ms) = horizon_ms
+        {
             self.next_horizon_ms = self.next_horizon_ms.min(header.delete_horizon_ms().unwrap_or(horizon_ms));
         }
         if kept == header.record_count && (horizon_ms.is_none() || header.delete_horizon_ms().is_some()) {

@@ -123,7 +123,10 @@ impl Cleaning {
                     return Ok(());
                 }
                 let mapped = batch.for_each_record(|record| {
-                    let Some(key) = record.key.filter(|_| full_at.is_none()) else { return };
+                    if full_at.is_some() {
+                        return;
+                    }
+                    let Some(key) = record.key else { return };
                     if record.offset >= self.dirty.start && !keys.insert(key, record.offset) {
                         full_at = Some(record.offset);
                     }
@@ -182,7 +185,7 @@ impl Cleaning {
                 Item::Batch(batch, marker) => {
                     let Some(kept) = filter.apply(&batch, marker).map_err(Stop::Unreadable)? else { return Ok(()) };
                     let kept = Batch::parse(&kept).map_err(Stop::Unreadable)?;
-                    let marker = marker.filter(|_| kept.header.record_count > 0);
+                    let marker = if kept.header.record_count > 0 { marker } else { None };
                     draft.push_batch(&kept, marker, written_ms).map_err(Stop::Failed)
                 }
             })?;

@@ -81,7 +81,7 @@ impl Log {
         if size > limit && !header.is_control() {
             return Err(AppendError::LargerThanSegment { size, limit });
         }
-        if !end.admits(&header) {
+        if !end.accepts(&header) {
             return Err(out_of_order(&header, end.next));
         }
         let marker = marker_in(batch)?;
@@ -106,7 +106,7 @@ impl Log {
         for batch in batches(bytes) {
             let batch = batch?;
             batch.verify_checksum()?;
-            if !end.admits(&batch.header) {
+            if !end.accepts(&batch.header) {
                 return Err(out_of_order(&batch.header, end.next));
             }
             end.next = batch.header.next_offset();
@@ -157,9 +157,9 @@ impl Log {
             self.delayed_from.get_or_insert(self.written().next);
         }
         if let Some(first) = self.segments[active].record_batch(batch, marker, now.ms(), &mut self.producers) {
-            self.unsettled.push_back(first..batch.last_offset());
+            self.unreplicated.push_back(first..batch.last_offset());
             let high_watermark = self.high_watermark();
-            while self.unsettled.pop_front_if(|ended| ended.end < high_watermark).is_some() {}
+            while self.unreplicated.pop_front_if(|ended| ended.end < high_watermark).is_some() {}
         }
         Ok(())
     }

@@ -63,7 +63,7 @@ pub struct Log {
     synced_end: KafkaOffset,
     held_watermark: Option<KafkaOffset>,
     /// From first offset to marker, the ended transactions whose markers readers cannot see yet.
-    unsettled: VecDeque<Range<KafkaOffset>>,
+    unreplicated: VecDeque<Range<KafkaOffset>>,
     /// The batch bytes of all segments but the last.
     sealed_bytes: u64,
     /// The batch bytes of the sealed segments since the last header that lists every producer.
@@ -91,7 +91,7 @@ impl Log {
             start: KafkaOffset(0),
             synced_end: KafkaOffset(0),
             held_watermark: None,
-            unsettled: VecDeque::new(),
+            unreplicated: VecDeque::new(),
             sealed_bytes: 0,
             bytes_since_snapshot: 0,
             delayed_from: None,
@@ -159,8 +159,9 @@ impl Log {
 
     pub fn bounds(&self) -> Bounds {
         let high_watermark = self.high_watermark();
-        let unsettled = self.unsettled.iter().filter(|ended| ended.end >= high_watermark).map(|ended| ended.start);
-        let unstable = unsettled.chain(self.producers.first_open_offset()).fold(high_watermark, KafkaOffset::min);
+        let unreplicated =
+            self.unreplicated.iter().filter(|ended| ended.end >= high_watermark).map(|ended| ended.start);
+        let unstable = unreplicated.chain(self.producers.first_open_offset()).fold(high_watermark, KafkaOffset::min);
         Bounds { start: self.start, last_stable: unstable.max(self.start), high_watermark, end: self.written().next }
     }
 

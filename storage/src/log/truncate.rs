@@ -188,7 +188,7 @@ impl Log {
         let end = draft.segment.next();
         self.replace_from(place, draft, producers)?;
         self.producers.expire(now.ms(), self.config.producer_expiry_ms);
-        self.unsettled.retain(|ended| ended.end < end);
+        self.unreplicated.retain(|ended| ended.end < end);
         Ok(end)
     }
 
@@ -213,7 +213,7 @@ impl Log {
         let mut draft = Draft::create(&self.folder, name, header, Producers::default())?;
         let producers = draft.finish(self.config.fsync)?;
         self.replace_from(0, draft, producers)?;
-        self.unsettled.clear();
+        self.unreplicated.clear();
         Ok(())
     }
 

@@ -46,7 +46,7 @@ impl Cursor {
     }
 
     /// Whether `batch` may come next where gaps are allowed. In an empty log it may straddle the start.
-    pub fn admits(&self, batch: &BatchHeader) -> bool {
+    pub fn accepts(&self, batch: &BatchHeader) -> bool {
         let lowest = if self.next == self.start { KafkaOffset(0) } else { self.next };
         batch.base_offset >= lowest
             && batch.last_offset_delta >= 0

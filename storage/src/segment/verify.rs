@@ -59,7 +59,9 @@ pub(crate) fn check_order(header: &SegmentHeader, at: Cursor, entry: &Entry) -> 
         Entry::Batch(batch) if batch.leader_epoch != at.epoch => {
             return Err(format!("the batch bears leader epoch {}, where {} is in force", batch.leader_epoch, at.epoch));
         }
-        Entry::Batch(batch) => (at.admits(batch) && (header.gaps || batch.base_offset == at.next), batch.next_offset()),
+        Entry::Batch(batch) => {
+            (at.accepts(batch) && (header.gaps || batch.base_offset == at.next), batch.next_offset())
+        }
         Entry::Internal(entry @ Internal { before, event, .. }) => {
             let start = match *event {
                 Event::LeaderEpoch(_) => at.start,

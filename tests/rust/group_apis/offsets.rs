@@ -73,7 +73,7 @@ async fn offset_delete_removes_only_what_it_names() {
 }
 
 #[tokio::test]
-async fn txn_offset_commit_needs_an_enrolled_current_producer() {
+async fn txn_offset_commit_needs_an_added_current_producer() {
     let (_broker, mut link) = start(1).await;
     let id = TransactionalId(text("x"));
     let init =
@@ -88,11 +88,14 @@ async fn txn_offset_commit_needs_an_enrolled_current_producer() {
                     .error_code,
             )
         };
-        let not_enrolled = if version >= 4 { TransactionAbortable } else { InvalidTxnState };
-        assert_eq!(commit(&mut link, producer_epoch).await, Some(not_enrolled));
-        let enrol = AddOffsetsToTxnRequest::default().with_transactional_id(id.clone()).with_group_id(group_id(&group));
+        let not_added = if version >= 4 { TransactionAbortable } else { InvalidTxnState };
+        assert_eq!(commit(&mut link, producer_epoch).await, Some(not_added));
+        let add_partitions =
+            AddOffsetsToTxnRequest::default().with_transactional_id(id.clone()).with_group_id(group_id(&group));
         assert_eq!(
-            link.call(enrol.with_producer_id(producer_id).with_producer_epoch(producer_epoch)).await.error_code,
+            link.call(add_partitions.with_producer_id(producer_id).with_producer_epoch(producer_epoch))
+                .await
+                .error_code,
             0
         );
         assert_eq!(commit(&mut link, producer_epoch - 1).await, Some(InvalidProducerEpoch));

@@ -1,6 +1,6 @@
-//! The gRPC door, alone and beside the Kafka door.
+//! The gRPC service, alone and beside the Kafka server.
 
-mod both_doors;
+mod both_protocols;
 mod faults;
 mod reading;
 mod writing;
@@ -21,14 +21,14 @@ use crate::support::{client, connect, fill, now_ms, produce_request};
 
 const TOPIC: &str = "t";
 
-/// A broker with one partition, and a client for each door.
-struct Doors {
+/// A broker with one partition, and a client for each protocol.
+struct Clients {
     broker: Broker,
     kafka: Client,
     log: LogClient<GrpcChannel>,
 }
 
-impl Doors {
+impl Clients {
     fn open() -> Self {
         let broker = Broker::builder().topic(TOPIC, 1).start().unwrap();
         let channel = grpc_channel(&broker.rpc_addr().to_string(), &ClientSecurity::default()).unwrap();
@@ -54,12 +54,12 @@ impl Doors {
         let granted = link.call_at(1, &init.with_transaction_timeout_ms(600_000)).await.unwrap();
         let producer = Producer { id: granted.producer_id.0, epoch: granted.producer_epoch };
         let topic = AddPartitionsToTxnTopic::default().with_name(text(TOPIC)).with_partitions(vec![0]);
-        let enrol = AddPartitionsToTxnRequest::default()
+        let add_partitions = AddPartitionsToTxnRequest::default()
             .with_v3_and_below_transactional_id(text(id))
             .with_v3_and_below_producer_id(ProducerId(producer.id))
             .with_v3_and_below_producer_epoch(producer.epoch)
             .with_v3_and_below_topics(vec![topic]);
-        link.call_at(1, &enrol).await.unwrap();
+        link.call_at(1, &add_partitions).await.unwrap();
         let batch = fill(BatchBuilder::new(Codec::None).producer(producer, 0).transactional(), count);
         let written = link.call_at(9, &produce_request(TOPIC, batch).with_transactional_id(Some(text(id)))).await;
         assert_eq!(written.unwrap().responses[0].partition_responses[0].error_code, 0);

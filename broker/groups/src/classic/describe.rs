@@ -12,7 +12,7 @@ use crate::{MemberSummary, embedded};
 impl ClassicGroup {
     /// Only a stable group shows its protocol and its members' metadata.
     pub fn describe(&self) -> DescribedGroup {
-        let protocol = self.protocol().filter(|_| self.phase == Phase::Stable);
+        let protocol = if self.phase == Phase::Stable { self.protocol() } else { None };
         let members = self.members.iter().map(|(id, member)| {
             DescribedGroupMember::default()
                 .with_member_id(text(id))
@@ -31,7 +31,7 @@ impl ClassicGroup {
 
     pub fn member_summaries(&self, topics: &Catalog) -> Vec<MemberSummary> {
         let summaries = self.members.iter().map(|(id, member)| {
-            let held = embedded::assignment(&member.assignment).ok().filter(|_| self.is_of_consumers());
+            let held = if self.is_of_consumers() { embedded::assignment(&member.assignment).ok() } else { None };
             let mut partitions = BTreeSet::new();
             for (topic, indexes) in held.iter().flat_map(|held| &held.partitions) {
                 partitions.extend(

@@ -51,11 +51,11 @@ impl ClassicGroup {
         let member_id = request.member_id.as_str();
         let instance_id = request.group_instance_id.as_deref();
         if !self.has_room_for(member_id, step.config.classic_max_size) || self.would_outgrow_its_record(request) {
-            let was_settled =
+            let was_stable =
                 self.members.contains_key(member_id) && matches!(self.phase, Phase::Syncing | Phase::Stable);
             self.remove_member(member_id, "the group is full", step);
             join.refuse(ResponseError::GroupMaxSizeReached, "", step);
-            if was_settled {
+            if was_stable {
                 self.rebalance("a member was removed", step);
             }
         } else if let Err(refusal) = self.check_memory(&join, step) {

@@ -94,7 +94,10 @@ impl ConsumerGroup {
         let welcome = (step.config.upgrades_groups || step.config.downgrades_groups)
             && request.protocol_type.as_str() == CONSUMER_PROTOCOL_TYPE
             && request.protocols.iter().any(|protocol| is_common(&protocol.name));
-        let first = request.protocols.first().filter(|_| welcome)?;
+        if !welcome {
+            return None;
+        }
+        let first = request.protocols.first()?;
         Some((&first.name, embedded::metadata(&first.metadata).ok()?))
     }
 

@@ -154,7 +154,7 @@ impl Run<'_> {
             return Err(error);
         }
 
-        let commit_interval = first_commit.get().copied().filter(|_| self.has_committed_all(1));
+        let commit_interval = if self.has_committed_all(1) { first_commit.get().copied() } else { None };
         let findings = self.lab().why().await?.findings;
         Ok(CleanRun {
             habits: Habits {

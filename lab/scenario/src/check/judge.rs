@@ -100,10 +100,10 @@ impl Judge<'_> {
     }
 
     /// Waits until the service has done all that it is going to do.
-    async fn settle(&self, run: &mut Run<'_>) -> Result<(), CheckError> {
+    async fn await_end(&self, run: &mut Run<'_>) -> Result<(), CheckError> {
         if self.leeway.may_wait_for_timeout && run.oracle.habits.commits_in_transactions {
             let is_decided = run.until(Limit::Quiet(run.patience() / 3), |run| self.is_decided(run)).await?;
-            if !is_decided && run.lab().door().open_transactions().await.is_ok_and(|open| !open.is_empty()) {
+            if !is_decided && run.lab().kafka().open_transactions().await.is_ok_and(|open| !open.is_empty()) {
                 run.timeline.action("it waits in an open transaction; a restart stands in for the timeout");
                 run.crash().await?;
             }
@@ -131,7 +131,7 @@ impl Judge<'_> {
 
     /// Waits for the service after its faults. Returns what it did wrong, if anything.
     pub async fn verdict(&self, run: &mut Run<'_>) -> Result<Option<Finding>, CheckError> {
-        self.settle(run).await?;
+        self.await_end(run).await?;
         if !self.is_decided(run) && !run.supervisor.is_crash_looping() {
             let is_held_back = |input: &&Input| !run.is_committed(input) && was_overtaken(run, input);
             let awaits_redelivery = self.unanswered(run).iter().any(is_held_back);
@@ -141,7 +141,7 @@ impl Judge<'_> {
             run.stop(0).await?;
             if awaits_redelivery {
                 run.start(0).await?;
-                self.settle(run).await?;
+                self.await_end(run).await?;
             }
             run.read_effects().await;
             if stuck.is_some() && !self.is_complete(run) {

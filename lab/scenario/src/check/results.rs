@@ -89,7 +89,10 @@ impl Row {
     }
 
     fn number(&self, name: &str) -> Option<f64> {
-        self.0.get(name).filter(|_| name != KEY)?.parse().ok()
+        if name == KEY {
+            return None;
+        }
+        self.0.get(name)?.parse().ok()
     }
 
     /// The row without its numbers: whose count or sum it is.

@@ -220,7 +220,7 @@ impl<'a> Run<'a> {
     fn note_failure(&mut self, entry: &Entry) {
         let matters =
             entry.fault.is_some() || matches!(entry.api, "Produce" | "OffsetCommit" | "TxnOffsetCommit" | "EndTxn");
-        if let Some(error) = entry.error.filter(|_| matters) {
+        if matters && let Some(error) = entry.error {
             let of_topic = entry.topic.as_ref().map(|topic| format!(" for {topic}")).unwrap_or_default();
             let text = format!("its {}{of_topic} was answered with {}", entry.api, error_name(error));
             self.timeline.observation(&text, text.clone());
@@ -254,7 +254,7 @@ impl<'a> Run<'a> {
 
     pub async fn read_groups(&mut self) {
         // While there is no coordinator, the last view stands.
-        let Ok(summaries) = self.broker.lab.door().groups().summaries().await else { return };
+        let Ok(summaries) = self.broker.lab.kafka().groups().summaries().await else { return };
         let mut groups = Groups::default();
         for group in summaries {
             groups.is_rebalancing |= !group.members.is_empty() && group.state.name() != "Stable";

@@ -239,7 +239,7 @@ impl Run<'_> {
     pub async fn evict(&mut self, group: &str, member: &str) {
         self.traffic.members.remove(member);
         // It fails if the member has left already.
-        let _ = self.lab().door().groups().evict_member(group, member).await;
+        let _ = self.lab().kafka().groups().evict_member(group, member).await;
     }
 
     pub async fn expire_transaction(&mut self, id: &str) {

@@ -19,7 +19,7 @@ impl Step for AwaitStable {
     async fn play(&self, play: &mut Play<'_>) -> Result<(), Stop> {
         let wanted = play.client_count();
         loop {
-            let group = play.lab.door().groups().summary(GROUP).await.map_err(Stop::refused)?;
+            let group = play.lab.kafka().groups().summary(GROUP).await.map_err(Stop::refused)?;
             let members = group.as_ref().map_or(0, |group| group.members.len());
             if members >= wanted && group.is_some_and(|group| group.state == GroupState::Stable) {
                 return Ok(play.tell(Event::GroupStable)?);

@@ -27,7 +27,7 @@ impl Step for Commit {
 
     async fn play(&self, play: &mut Play<'_>) -> Result<(), Stop> {
         let Self { partition, offset } = *self;
-        play.lab.door().groups().commit_offset(GROUP, TOPIC, partition, offset).await.map_err(Stop::refused)?;
+        play.lab.kafka().groups().commit_offset(GROUP, TOPIC, partition, offset).await.map_err(Stop::refused)?;
         Ok(play.tell(Event::Committed { partition, offset })?)
     }
 }

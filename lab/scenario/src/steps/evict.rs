@@ -16,7 +16,7 @@ impl Step for Evict {
     }
 
     async fn play(&self, play: &mut Play<'_>) -> Result<(), Stop> {
-        let group = play.lab.door().groups().summary(GROUP).await.map_err(Stop::refused)?;
+        let group = play.lab.kafka().groups().summary(GROUP).await.map_err(Stop::refused)?;
         for member in group.into_iter().flat_map(|group| group.members) {
             match play.lab.evict_member(GROUP, &MemberSelector::MemberId(member.id)).await {
                 // It may have left by itself meanwhile.

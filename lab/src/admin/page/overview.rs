@@ -19,7 +19,7 @@ pub(super) async fn show(State(lab): State<Lab>, listeners: Option<Extension<Lis
     let cluster = lab.cluster();
     // Where each group has a coordinator of its own, no broker is the coordinator.
     let coordinator = if cluster.config().profile().many_coordinators { None } else { cluster.coordinator() };
-    let brokers = cluster.broker_ids().zip(lab.door().addresses()).map(|(id, address)| {
+    let brokers = cluster.broker_ids().zip(lab.kafka().addresses()).map(|(id, address)| {
         json!({ "id": id, "address": address, "up": cluster.is_up(id), "is_coordinator": coordinator == Some(id) })
     });
     Json(json!({

@@ -27,7 +27,7 @@ pub(super) struct Commit {
 pub(super) async fn commits_in(lab: &Lab, partitions: &[&Partition]) -> Vec<Vec<Commit>> {
     let places: Vec<_> = partitions.iter().map(|partition| (&**partition.topic(), partition.index())).collect();
     let mut commits: Vec<Vec<Commit>> = partitions.iter().map(|_| Vec::new()).collect();
-    for (group, index, offset) in lab.door().groups().committed_in(&places).await.unwrap_or_default() {
+    for (group, index, offset) in lab.kafka().groups().committed_in(&places).await.unwrap_or_default() {
         commits[index].push(Commit { group, offset });
     }
     commits

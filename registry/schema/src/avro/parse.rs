@@ -219,7 +219,10 @@ impl Parser {
     /// A floating-point field may give its default as a string, which is read as the number.
     fn field_default(&self, type_id: TypeId, default: &Value) -> Value {
         let is_real = matches!(self.types[type_id.0], Type::Primitive(Primitive::Float | Primitive::Double, _));
-        let number = default.as_str().filter(|_| is_real).and_then(|text| text.trim().parse::<f64>().ok());
+        if !is_real {
+            return default.clone();
+        }
+        let number = default.as_str().and_then(|text| text.trim().parse::<f64>().ok());
         number.filter(|number| number.is_finite()).map_or_else(|| default.clone(), Value::from)
     }
 

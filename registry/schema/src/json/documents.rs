@@ -132,7 +132,8 @@ impl<'a> Documents<'a> {
 fn descend<'a>(value: &'a Value, step: &str) -> Option<&'a Value> {
     match value {
         Value::Array(items) => items.get(step.parse::<usize>().ok()?),
-        _ => value.get(step).or_else(|| value.get("definitions").filter(|_| step == "$defs")),
+        _ if step == "$defs" => value.get(step).or_else(|| value.get("definitions")),
+        _ => value.get(step),
     }
 }
 

@@ -72,8 +72,8 @@ impl Checker {
     fn fields(&mut self, scope: Scope, fields: &[FieldDescriptorProto]) -> Result<(), SchemaError> {
         fields.iter().try_for_each(|field| {
             limits::NAME_BYTES.check(field.type_name().len().max(field.extendee().len()))?;
-            let group = field.type_name().rsplit('.').next().filter(|_| field.r#type() == Type::Group);
-            if group.is_some_and(|group| group.to_ascii_lowercase() != field.name()) {
+            let group = field.type_name().rsplit('.').next().unwrap_or_default();
+            if field.r#type() == Type::Group && group.to_ascii_lowercase() != field.name() {
                 let name = brief(field.name());
                 return Err(SchemaError::invalid(format!("the group field {name:?} is not named after its group")));
             }

@@ -1,4 +1,4 @@
-//! The two doors reading the same 1 KiB records, a MiB a request. Both clients end up with each record in hand.
+//! The two protocols reading the same 1 KiB records, a MiB a request. Both clients end up with each record in hand.
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use super::large::{BATCHES, IN_FLIGHT, RECORDS_PER_BATCH};
 use super::{Bench, GIB, MIB};
 use crate::link::{Prepared, batch};
 
-const TOPIC: &str = "doors";
+const TOPIC: &str = "protocols";
 const END: i64 = (BATCHES * RECORDS_PER_BATCH) as i64;
 
 async fn consume(address: &str) -> Result<()> {
@@ -57,16 +57,16 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     link.produce(&Prepared::new(TOPIC, 0, batch(RECORDS_PER_BATCH, 1024, None))?, BATCHES, IN_FLIGHT)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     bench.repeat(|report, _| {
-        let doors = [
+        let protocols = [
             ("gRPC Consume", broker.time(|| runtime.block_on(consume(&address)))?),
             ("gRPC Subscribe", broker.time(|| runtime.block_on(subscribe(&address)))?),
             ("Kafka fetch", broker.time(|| link.drain(TOPIC, END, decode))?),
             ("Kafka fetch, records not decoded", broker.time(|| link.drain(TOPIC, END, |_| Ok(())))?),
         ];
-        for (door, (seconds, cpu)) in doors {
+        for (protocol, (seconds, cpu)) in protocols {
             let bytes = END as f64 * 1024.0;
-            report.add("1 KiB records read, MiB/s", door, bytes / MIB / seconds);
-            report.add("1 KiB records read, CPU s per GiB", door, cpu * GIB / bytes);
+            report.add("1 KiB records read, MiB/s", protocol, bytes / MIB / seconds);
+            report.add("1 KiB records read, CPU s per GiB", protocol, cpu * GIB / bytes);
         }
         Ok(())
     })

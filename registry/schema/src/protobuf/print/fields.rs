@@ -27,7 +27,7 @@ impl From<FieldDescriptor> for Field {
     fn from(field: FieldDescriptor) -> Self {
         let proto = field.field_descriptor_proto().clone();
         Self {
-            oneof: field.containing_oneof().filter(|_| !proto.proto3_optional()),
+            oneof: if proto.proto3_optional() { None } else { field.containing_oneof() },
             kind: field.kind(),
             is_map: field.is_map(),
             options: field.options(),
@@ -56,7 +56,7 @@ impl From<ExtensionDescriptor> for Field {
 impl Field {
     /// The message that a map or a group declares along with the field.
     fn implicit_message(&self) -> Option<&MessageDescriptor> {
-        self.kind.as_message().filter(|_| self.is_map || self.proto.r#type() == Type::Group)
+        if self.is_map || self.proto.r#type() == Type::Group { self.kind.as_message() } else { None }
     }
 }
 

@@ -5,30 +5,30 @@ use kafka_protocol::protocol::StrBytes;
 use lowmark_cluster::AdminError;
 
 #[derive(Clone, Debug)]
-pub(super) struct Refusal(pub ResponseError, pub String);
+pub(super) struct ApiError(pub ResponseError, pub String);
 
-impl Refusal {
+impl ApiError {
     pub fn invalid_request(cause: impl Into<String>) -> Self {
         Self(ResponseError::InvalidRequest, cause.into())
     }
 }
 
-impl From<AdminError> for Refusal {
+impl From<AdminError> for ApiError {
     fn from(error: AdminError) -> Self {
         Self(error.code(), error.to_string())
     }
 }
 
-impl From<ResponseError> for Refusal {
+impl From<ResponseError> for ApiError {
     fn from(error: ResponseError) -> Self {
         Self(error, error.to_string())
     }
 }
 
 /// The wire's error code and message for an outcome.
-pub(super) fn code_and_message(outcome: Result<(), Refusal>) -> (i16, Option<StrBytes>) {
+pub(super) fn code_and_message(outcome: Result<(), ApiError>) -> (i16, Option<StrBytes>) {
     match outcome {
         Ok(()) => (0, None),
-        Err(Refusal(error, message)) => (error.code(), Some(message.into())),
+        Err(ApiError(error, message)) => (error.code(), Some(message.into())),
     }
 }

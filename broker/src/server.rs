@@ -1,4 +1,4 @@
-//! The Kafka door as a whole: what its connections share.
+//! The Kafka server: what its connections share.
 
 use std::io;
 use std::net::SocketAddr;
@@ -59,7 +59,7 @@ pub struct ExtraListener {
     pub security: Option<Security>,
 }
 
-pub struct DoorOptions {
+pub struct ServerOptions {
     /// One for each broker, in order of id.
     pub ports: Vec<Arc<Port>>,
     pub advertise: Option<Advertise>,
@@ -71,9 +71,9 @@ pub struct DoorOptions {
 
 /// Cheap to clone.
 #[derive(Clone)]
-pub struct KafkaDoor(pub(crate) Arc<Door>);
+pub struct KafkaServer(pub(crate) Arc<Server>);
 
-pub(crate) struct Door {
+pub(crate) struct Server {
     pub cluster: Cluster,
     pub security: Security,
     pub max_sockets: usize,
@@ -88,14 +88,14 @@ pub(crate) struct Door {
     extra_listeners: Vec<ExtraListener>,
 }
 
-impl KafkaDoor {
+impl KafkaServer {
     /// Does no I/O; [`Self::listen`] opens it.
-    pub fn new(cluster: Cluster, options: DoorOptions) -> Result<Self, CapError> {
+    pub fn new(cluster: Cluster, options: ServerOptions) -> Result<Self, CapError> {
         let config = cluster.config();
         let extra_ports = |broker: usize| options.extra_listeners.iter().map(|one| one.ports[broker].clone()).collect();
         let nodes = options.ports.into_iter().enumerate().map(|(broker, port)| Node::new(port, extra_ports(broker)));
         let groups = Groups::start(&cluster);
-        Ok(Self(Arc::new(Door {
+        Ok(Self(Arc::new(Server {
             versions: Versions::new(&config)?,
             security: options.security,
             fetch_sessions: Arc::default(),
@@ -153,7 +153,7 @@ impl KafkaDoor {
     }
 }
 
-impl Door {
+impl Server {
     /// What is demanded of a client that reached us at `local`.
     pub fn security_at(&self, local: SocketAddr) -> &Security {
         let extra = self.extra_listeners.iter().find(|extra| extra.ports.iter().any(|port| port.accepts_at(local)));
