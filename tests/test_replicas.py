@@ -1,9 +1,13 @@
 """Replicas as Kafka has them: who is in sync, who may lead, and what `min.insync.replicas` holds back."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import pytest
 from confluent_kafka.admin import AdminClient
 
-from fidelity.wire import Connection, Partition, batch, create_topic
+from fidelity.wire import Api, Connection, Partition, batch, create_topic, pack
 from harness import PATIENCE_S, AdminError, wait_until
 from harness.kafka import produce, read_to_end
 from harness.wire import call
@@ -175,3 +179,27 @@ def test_a_topic_that_is_being_created_is_unknown_at_kafkas_pace(start_broker):
     broker = start_broker("--pace", "kafka")
     replies = [call(broker.kafka, "Metadata", 9, topics=["new"]) for _ in range(2)]
     assert [reply["topics"][0]["error_code"] for reply in replies] == [UNKNOWN_TOPIC_OR_PARTITION, 0]
+
+
+def test_the_only_broker_never_answers_that_there_is_none(start_broker):
+    broker = start_broker(topics=["t:200"])
+    is_over = threading.Event()
+
+    def count_brokers():
+        counts = set()
+        while not is_over.is_set():
+            with suppress(OSError), Connection(broker.kafka) as link:
+                while not is_over.is_set():
+                    counts.add(link.call(Api.METADATA, 1, pack("i", 0)).take("i"))
+        return counts
+
+    with ThreadPoolExecutor() as pool:
+        watchers = [pool.submit(count_brokers) for _ in range(4)]
+        try:
+            for _ in range(30):
+                broker.post("/v1/brokers/0/stop", {})
+                broker.post("/v1/brokers/0/start", {})
+                assert len(call(broker.kafka, "Metadata", 1, topics=[])["brokers"]) == 1
+        finally:
+            is_over.set()
+    assert set().union(*(watcher.result() for watcher in watchers)) == {1}

@@ -58,16 +58,11 @@ impl Node {
     }
 
     pub async fn close(&self) {
-        self.close_then(|| {}).await;
-    }
-
-    async fn close_then(&self, closed: impl FnOnce()) {
         let mut running = self.running.lock().await;
         if let Some(stop) = running.take() {
             stop.cancel();
             self.accepting.wait().await;
             self.connections.wait().await;
-            closed();
         }
     }
 
@@ -101,15 +96,33 @@ async fn accept(listener: TcpListener, server: Arc<Server>, broker: BrokerId, st
 impl KafkaServer {
     /// Closes the broker's connections and refuses new ones; its partitions and the coordinator move to a live broker.
     pub async fn stop_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
-        self.0.cluster.set_broker_up(broker, false).await?;
-        let node = &self.0.nodes[self.0.cluster.broker_index(broker)];
-        node.close_then(|| node.ports().for_each(Port::refuse_connections)).await;
+        let cluster = &self.0.cluster;
+        cluster.check_broker(broker)?;
+        let node = &self.0.nodes[cluster.broker_index(broker)];
+        // The last broker must not answer that there is none. librdkafka believes it, and may never come back.
+        if cluster.membership().live_brokers().eq([broker]) {
+            node.close().await;
+        }
+        if let Err(error) = cluster.set_broker_up(broker, false).await {
+            if cluster.is_up(broker) {
+                node.open(&self.0, broker).await?;
+            }
+            return Err(error.into());
+        }
+        node.close().await;
+        node.ports().for_each(Port::refuse_connections);
         Ok(())
     }
 
     pub async fn start_broker(&self, broker: BrokerId) -> Result<(), ToggleError> {
-        self.0.cluster.check_broker(broker)?;
-        self.0.nodes[self.0.cluster.broker_index(broker)].open(&self.0, broker).await?;
-        Ok(self.0.cluster.set_broker_up(broker, true).await?)
+        let cluster = &self.0.cluster;
+        cluster.check_broker(broker)?;
+        let node = &self.0.nodes[cluster.broker_index(broker)];
+        // Connections wait in the backlog until the cluster counts the broker as up.
+        for port in node.ports() {
+            port.listener()?;
+        }
+        cluster.set_broker_up(broker, true).await?;
+        Ok(node.open(&self.0, broker).await?)
     }
 }
