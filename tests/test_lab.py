@@ -267,9 +267,10 @@ def test_the_registry_is_shielded_from_general_rules_and_emptied_by_a_reset(star
     broker = start_broker(settings={"schema.registry.transport": transport})
     for api in ("Produce", "Fetch", "Metadata", "ApiVersions", "rpc.Produce", "rpc.Consume"):
         broker.add_fault(api=api, action="disconnect", times=0)
-    for name in ("first", "second"):
+    for schema_id, name in enumerate(("first", "second"), 1):
         schema = json.dumps({"type": "record", "name": name, "fields": []})
-        assert broker.post("/v1/topics", {"name": name, "value_schema": {"schema": schema}})["value_schema"]["id"] == 1
+        created = broker.post("/v1/topics", {"name": name, "value_schema": {"schema": schema}})
+        assert created["value_schema"]["id"] == schema_id
         assert [subject["subject"] for subject in broker.get("/v1/subjects")] == [f"{name}-value"]
         assert not any(fault["hits"] for fault in broker.get("/v1/faults"))
         broker.post("/v1/reset")

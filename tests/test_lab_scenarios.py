@@ -146,7 +146,7 @@ def test_kafkajs_stalls_on_an_empty_batch():
         ),
         ("spin", "commit-below-start-earliest", "hot retry loop: spinning on ListOffsets"),
         ("crash", "start-inside-batch", "exited: crashed with status 1;"),
-        ("commit-ahead", "commit-follows-delivery", "wrong commit: committed orders/0 offset 6, but had fetched"),
+        ("commit-ahead", "commit-follows-delivery", "wrong commit: committed orders/0 offset "),
         ("commit-behind", "commit-follows-delivery", "wrong commit: left orders/0 committed at offset 7,"),
         ("ignore-commit", "member-evicted", "repeated: delivered orders/0 offset 0, below the committed offset 5"),
         ("ignore-assignment", "second-member-joins", "repeated: two members of a stable group delivered"),

@@ -191,6 +191,6 @@ def test_the_command_line_passes_every_scenario_that_needs_no_group():
 
     scenarios = map(json.loads, run_lowmark("lab", "list", "--json").stdout.splitlines())
     names = [scenario["scenario"] for scenario in scenarios if not needs_group(scenario)]
-    program = [sys.executable, Path(__file__).parent / "clients/command_line.py", lowmark_binary()]
+    program = [sys.executable, Path(__file__).parent / "clients/with_lowmark.py", lowmark_binary()]
     done = run_lowmark("lab", "run", "--jobs", 8, *names, "--", *program, check=False, timeout=240)
     assert done.returncode == 0, done.stdout

@@ -1,38 +1,41 @@
-"""`lowmark produce` and `lowmark consume` as a client program for `lowmark lab`. The argument is the binary."""
+"""The command line and output that the Python programs here share. See README.md."""
 
 import json
-import os
-import subprocess
+import signal
 import sys
+import threading
 
-LOWMARK, TOPIC = sys.argv[1], os.environ["LAB_TOPIC"]
-SKIP = 77
+HEARTBEAT_MS = 100
+FETCH_WAIT_MS = 50
+# Longer than any test, so that only a flush sends the batch.
+LINGER_MS = 20_000
 
-
-def produce():
-    values = "".join(f"{value}\n" for value in range(int(os.environ["LAB_COUNT"])))
-    command = [LOWMARK, "produce", TOPIC, "--batch-records", "3"]
-    subprocess.run(command, input=values, text=True, stdout=sys.stderr, check=True)
-    print(values, end="", flush=True)
+stopping = threading.Event()
 
 
-def consume():
-    # With no group there is no committed offset, so a policy of `latest` also says where to begin.
-    reset = os.environ["LAB_RESET"]
-    start = "latest" if reset == "latest" else "earliest"
-    command = [LOWMARK, "consume", TOPIC, "--follow", "--read-committed", "--json", "--reset", reset, "--offset", start]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as consumer:
-        for record in map(json.loads, consumer.stdout):
-            print(record["partition"], record["offset"], flush=True)
-        error = consumer.stderr.read()
-    if "offset_out_of_range" in error:
-        print("ERROR offset_out_of_range", flush=True)
-    sys.exit(error)
+def emit(**event):
+    print(json.dumps(event), flush=True)
 
 
-if os.environ["LAB_ROLE"] == "consume":
-    consume()
-elif "LAB_TRANSACTIONAL_ID" in os.environ:
-    sys.exit(SKIP)
-else:
-    produce()
+def emit_record(partition, offset, timestamp, value):
+    emit(partition=partition, offset=offset, timestamp=timestamp, value=value.decode())
+
+
+def emit_assignment(partitions):
+    emit(assigned=sorted(entry.partition for entry in partitions))
+
+
+def dispatch(produce, delete, read, group):
+    """Calls the function that the arguments name, and returns its result."""
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    match sys.argv[1:]:
+        case ["produce", bootstrap, topic, codec, acks, *values]:
+            return produce(bootstrap, topic, codec, int(acks), [value.encode() for value in values])
+        case ["delete", bootstrap, topic, offset]:
+            return delete(bootstrap, topic, int(offset))
+        case ["read", bootstrap, topic, offset]:
+            return read(bootstrap, topic, int(offset))
+        case ["group", bootstrap, topic, name, reset]:
+            return group(bootstrap, topic, name, reset)
+        case _:
+            sys.exit("unknown arguments: see README.md")

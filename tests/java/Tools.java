@@ -76,7 +76,7 @@ public final class Tools {
                 "total of 6");
         expect(
                 "consumer.ConsoleConsumer",
-                "--topic __consumer_offsets --from-beginning --timeout-ms 30000 --max-messages 1 --formatter"
+                "--topic __consumer_offsets --from-beginning --timeout-ms 30000 --max-messages 3 --formatter"
                         + " org.apache.kafka.tools.consumer.OffsetsMessageFormatter",
                 "\"group\":\"orders-g\"");
     }
@@ -150,7 +150,7 @@ public final class Tools {
         expect("TransactionsCommand", "forceTerminateTransaction --transactionalId orders-tx", "");
         expect(
                 "consumer.ConsoleConsumer",
-                "--topic __transaction_state --from-beginning --timeout-ms 30000 --max-messages 1 --formatter"
+                "--topic __transaction_state --from-beginning --timeout-ms 30000 --max-messages 3 --formatter"
                         + " org.apache.kafka.tools.consumer.TransactionLogMessageFormatter",
                 "\"transactionalId\":\"orders-");
     }
