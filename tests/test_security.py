@@ -312,6 +312,12 @@ def test_pkcs12_stores_of_openssl_and_keytool_are_read(start_broker, pki, tmp_pa
     done = run_lowmark("serve", "--free-ports", "--set", f"ssl.keystore.location={keystore}", check=False)
     assert "the password is wrong or missing" in done.stderr
 
+    damaged = bytearray(keystore.read_bytes())
+    damaged[len(damaged) // 2] ^= 1
+    keystore.write_bytes(damaged)
+    done = run_lowmark("serve", "--free-ports", *(f"--set={key}={settings[key]}" for key in settings), check=False)
+    assert "fails its integrity check" in done.stderr
+
 
 def test_a_key_file_above_the_limit_is_refused_and_not_cut(pki, tmp_path):
     (tmp_path / "large.pem").write_bytes(pki.server.key_pem + pki.server.pem + b"\n" * (16 << 20))

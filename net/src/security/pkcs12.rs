@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cbc::cipher::block_padding::Pkcs7;
 use cbc::cipher::{BlockCipher, BlockDecryptMut, KeyInit, KeyIvInit};
-use ring::pbkdf2;
+use ring::{digest, hmac, pbkdf2};
 
 use super::der;
 
@@ -22,6 +22,7 @@ const MAX_ITERATIONS: u32 = 5_000_000;
 
 const MALFORMED: &str = "is neither PEM nor a well-formed PKCS12 store";
 const WRONG_PASSWORD: &str = "cannot be opened: the password is wrong or missing";
+const WRONG_MAC: &str = "fails its integrity check: the password is wrong, or the file is damaged";
 const OLD_CIPHER: &str = "is encrypted with something other than AES; convert it with `openssl pkcs12 -legacy -nodes`";
 
 type Problem = &'static str;
@@ -34,8 +35,16 @@ pub(super) struct Passwords<'a> {
 /// The store's keys and certificates as PEM text. The certificate that belongs to a key comes before the others.
 pub(super) fn to_pem(store: &[u8], passwords: &Passwords<'_>) -> Result<String, Problem> {
     let (mut keys, mut certificates) = (Vec::new(), Vec::new());
-    let contents = der::sequence(store).and_then(|parts| der::sequence(&data(parts.get(1)?)?));
-    for content in contents.ok_or(MALFORMED)? {
+    let parts = der::sequence(store).ok_or(MALFORMED)?;
+    let contents = parts.get(1).and_then(|contents| data(contents)).ok_or(MALFORMED)?;
+    // As in Java, a store that is opened without a password is not checked.
+    if let Some(mac) = parts.get(2)
+        && !passwords.store.is_empty()
+        && !mac_agrees(mac, &contents, passwords.store).ok_or(MALFORMED)?
+    {
+        return Err(WRONG_MAC);
+    }
+    for content in der::sequence(&contents).ok_or(MALFORMED)? {
         let bags = match data(&content) {
             Some(plain) => plain,
             None => {
@@ -64,6 +73,37 @@ pub(super) fn to_pem(store: &[u8], passwords: &Passwords<'_>) -> Result<String, 
         |label, bytes| format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", BASE64_STANDARD.encode(bytes));
     let keys = keys.into_iter().map(|key| block("PRIVATE KEY", key));
     Ok(keys.chain(certificates.into_iter().map(|(_, certificate)| block("CERTIFICATE", certificate))).collect())
+}
+
+/// `None` if the `MacData` is malformed. A MAC of a kind that is not known here passes.
+fn mac_agrees(mac: &[u8], contents: &[u8], password: &str) -> Option<bool> {
+    let parts = der::sequence(mac)?;
+    let [algorithm, expected] = &der::sequence(parts.first()?)?[..] else { return None };
+    let algorithm = match der::identified(algorithm)?.0.as_str() {
+        "1.3.14.3.2.26" => hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY,
+        "2.16.840.1.101.3.4.2.1" => hmac::HMAC_SHA256,
+        "2.16.840.1.101.3.4.2.2" => hmac::HMAC_SHA384,
+        "2.16.840.1.101.3.4.2.3" => hmac::HMAC_SHA512,
+        _ => return Some(true),
+    };
+    let salt = der::octets(parts.get(1)?)?;
+    let iterations = parts.get(2).map_or(Some(1), |count| der::number(count)).filter(|&it| it <= MAX_ITERATIONS)?;
+    let key = mac_key(algorithm.digest_algorithm(), &salt, iterations, password);
+    Some(hmac::verify(&hmac::Key::new(algorithm, &key), contents, &der::octets(expected)?).is_ok())
+}
+
+/// RFC 7292's appendix B.2, for a key as long as the hash.
+fn mac_key(hash: &'static digest::Algorithm, salt: &[u8], iterations: u32, password: &str) -> Vec<u8> {
+    const MAC_PURPOSE: u8 = 3;
+    let password: Vec<u8> = password.encode_utf16().chain([0]).flat_map(u16::to_be_bytes).collect();
+    let mut key = vec![MAC_PURPOSE; hash.block_len()];
+    for part in [salt, &password] {
+        key.extend(part.iter().cycle().take(part.len().next_multiple_of(hash.block_len())));
+    }
+    for _ in 0..iterations {
+        key = digest::digest(hash, &key).as_ref().to_vec();
+    }
+    key
 }
 
 /// The bytes of a `ContentInfo` that is not encrypted.
