@@ -25,9 +25,13 @@ START_TIMEOUT_S = 180
 Configs = Mapping[str, object]
 
 
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+@contextmanager
+def reserved_port() -> Iterator[int]:
+    """Kafka can bind this port, and no other program is given it while Kafka starts."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def node_configs(node: int, ports: list[int], controller_port: int, folder: Path) -> dict[str, object]:
@@ -68,8 +72,8 @@ def real_kafka(brokers: int = 1, configs: Configs | None = None) -> Iterator[str
     """Yields the bootstrap servers of a new cluster. `configs` go to every node."""
     if not LIBS.is_dir():
         raise RuntimeError(f"{LIBS} does not exist: run scripts/fetch-kafka")
-    controller_port, *ports = free_ports(brokers + 1)
     with ExitStack() as cleanup:
+        controller_port, *ports = [cleanup.enter_context(reserved_port()) for _ in range(brokers + 1)]
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="real-kafka-")))
         processes = []
         for node in range(brokers):

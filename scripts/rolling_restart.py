@@ -20,7 +20,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from real_kafka import CLUSTER_ID, JAVA, free_ports, node_configs, wait_until_serving
+from real_kafka import CLUSTER_ID, JAVA, node_configs, reserved_port, wait_until_serving
 
 LOWMARK = os.environ.get("LOWMARK_BIN", str(Path(__file__).resolve().parents[1] / "target/debug/lowmark"))
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -66,7 +66,7 @@ class Run:
     def __init__(self, cleanup: ExitStack) -> None:
         self.cleanup = cleanup
         self.folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="rolling-restart-")))
-        self.controller_port, *self.ports = free_ports(BROKERS + 1)
+        self.controller_port, *self.ports = [cleanup.enter_context(reserved_port()) for _ in range(BROKERS + 1)]
         self.bootstrap = ",".join(f"127.0.0.1:{port}" for port in self.ports)
         self.stopping = threading.Event()
         self.brokers: list[subprocess.Popen[bytes]] = []
