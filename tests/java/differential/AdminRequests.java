@@ -175,39 +175,6 @@ final class AdminRequests extends Generator {
                                     value("replicas", List.of(0), null, List.of(), List.of(5), List.of(0, 0)))));
             case "ListConfigResources" -> of(
                     "ResourceTypes", value("types", pick("type", List.of(2), List.of(4)), List.of(3), List.of(2, 2)));
-            case "DescribeClientQuotas" -> of(
-                    "Strict",
-                    flip("strict"),
-                    "Components",
-                    some(
-                            "components",
-                            () -> struct(
-                                    "EntityType",
-                                    value("entity", pick("known", "user", "client-id", "ip"), "nonsense", ""),
-                                    "MatchType",
-                                    value("match", 0, 1, 2, 9),
-                                    "Match",
-                                    "10.0.0.1")));
-            case "DescribeAcls" -> new Request(api, version, aclFilter());
-            case "DeleteAcls" -> of("Filters", some("filters", this::aclFilter));
-            case "CreateAcls" -> of(
-                    "Creations",
-                    some(
-                            "acls",
-                            () -> struct(
-                                    "ResourceType",
-                                    2,
-                                    "ResourceName",
-                                    name("t0"),
-                                    "Principal",
-                                    "User:a",
-                                    "Host",
-                                    "*",
-                                    "Operation",
-                                    3,
-                                    "PermissionType",
-                                    3)));
-
             default -> null;
         };
     }
@@ -297,21 +264,5 @@ final class AdminRequests extends Generator {
                                     .getOrDefault(resource, "x"));
                 };
         return of("Resources", some("resources", () -> asked), "IncludeSynonyms", flip("synonyms"));
-    }
-
-    Struct aclFilter() {
-        return struct(
-                "ResourceTypeFilter",
-                1,
-                "ResourceNameFilter",
-                null,
-                "PrincipalFilter",
-                null,
-                "HostFilter",
-                null,
-                "Operation",
-                1,
-                "PermissionType",
-                1);
     }
 }

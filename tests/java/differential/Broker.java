@@ -28,7 +28,7 @@ final class Broker implements Closeable {
 
     Broker(String address) throws Exception {
         this.address = address;
-        link = new Link(address, "setup");
+        link = new Link(address);
         ask("CreateTopics", 4, "Topics", List.of(struct("Name", marker, "NumPartitions", 1, "ReplicationFactor", 1)));
         for (int i = 0; i < 16; i++) { // Loads the coordinators; the ids are spread over their partitions.
             String id = "differential-" + i;
@@ -41,6 +41,9 @@ final class Broker implements Closeable {
                     .stream()
                     .noneMatch(NOT_READY::contains));
         }
+        List<Struct> start = List.of(struct("TopicName", marker, "Partitions", List.of(struct())));
+        await("the share coordinator", () -> errors(ask("AlterShareGroupOffsets", 0, "GroupId", marker, "Topics", start))
+                .isEmpty());
     }
 
     Struct ask(String api, int version, Object... fields) throws IOException {

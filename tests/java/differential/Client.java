@@ -3,6 +3,7 @@ package differential;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeSet;
 
 /** What one of a sequence's two clients knows. */
 final class Client {
@@ -11,6 +12,11 @@ final class Client {
     long generation = -1;
     boolean consumerProtocol;
     List<Struct> members = List.of(), assigned = List.of();
+    /** As a share consumer: its member epoch, that of its session's next request, and the offsets that it holds. */
+    long shareEpoch;
+
+    int sessionEpoch;
+    final TreeSet<Long> held = new TreeSet<>();
     /** The connection for joins and syncs, and the one of them that has no answer yet. */
     Link link;
 

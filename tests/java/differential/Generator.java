@@ -46,6 +46,8 @@ abstract class Generator {
                 new LogRequests(step, side),
                 new TransactionRequests(step, side),
                 new GroupRequests(step, side),
+                new ShareRequests(step, side),
+                new SecurityRequests(step, side),
                 new AdminRequests(step, side))) {
             family.request = family.chooseVersion() ? family.build() : null;
             if (family.request != null) {
@@ -59,7 +61,7 @@ abstract class Generator {
     private boolean chooseVersion() {
         api = switch (action()) {
             case "Setup" -> "CreateTopics";
-            case "LogConfig" -> "IncrementalAlterConfigs";
+            case "LogConfig", "ShareConfig" -> "IncrementalAlterConfigs";
             case "InitIdempotent" -> "InitProducerId";
             case "ProduceIdempotent", "ProduceTransactional" -> "Produce";
             default -> action();
@@ -81,6 +83,10 @@ abstract class Generator {
         } else if (action().equals("Setup")) {
             // Later replies list every config.
             high = Math.min(high, 4);
+        }
+        if (api.equals("Produce") && client.sessionEpoch > 0) {
+            // An older one closes the connection. Kafka would end the share session in the background.
+            low = Math.max(low, 3);
         }
         if (low > high) {
             return false;
@@ -236,7 +242,8 @@ abstract class Generator {
     /** The empty id is shared by all sequences, so it goes only where no group can come of it. */
     String group() {
         boolean shared =
-                Set.of("OffsetCommit", "TxnOffsetCommit", "AddOffsetsToTxn").contains(api);
+                Set.of("OffsetCommit", "TxnOffsetCommit", "AddOffsetsToTxn", "ShareFetch")
+                        .contains(api);
         String choice = shared ? value("group", "g", "unknown") : value("group", "g", "unknown", "");
         return choice.isEmpty() ? "" : name(choice);
     }

@@ -10,9 +10,11 @@ import java.io.IOException;
 import java.net.Socket;
 import java.net.SocketTimeoutException;
 import java.nio.ByteBuffer;
+import java.util.Base64;
 import java.util.Objects;
 import org.apache.kafka.common.message.ApiMessageType;
 import org.apache.kafka.common.protocol.ByteBufferAccessor;
+import org.apache.kafka.common.protocol.Errors;
 
 /** A connection. Where there is no reply to give, it gives one whose only field is Outcome. */
 final class Link implements Closeable {
@@ -20,12 +22,37 @@ final class Link implements Closeable {
     final DataInputStream in;
     final String clientId;
 
-    Link(String address, String clientId) throws IOException {
+    /** A connection of the super user. */
+    Link(String address) throws IOException {
+        this(address, "setup", "admin");
+    }
+
+    Link(String address, String clientId, String user) throws IOException {
         int colon = address.lastIndexOf(':');
         socket = new Socket(address.substring(0, colon), Integer.parseInt(address.substring(colon + 1)));
         socket.setTcpNoDelay(true);
         in = new DataInputStream(new BufferedInputStream(socket.getInputStream()));
         this.clientId = clientId;
+        if (Main.acls) {
+            logIn(user);
+        }
+    }
+
+    /** With an unsecured token, so that each sequence can have a user of its own. */
+    private void logIn(String user) throws IOException {
+        long now = System.currentTimeMillis() / 1000;
+        String claims = "{\"sub\":\"%s\",\"iat\":%d,\"exp\":%d}".formatted(user, now - 1, now + 86_400);
+        String token = base64("{\"alg\":\"none\"}") + "." + base64(claims) + ".";
+        byte[] message = ("n,,\1auth=Bearer " + token + "\1\1").getBytes(UTF_8);
+        call(new Request("SaslHandshake", 1, struct("Mechanism", "OAUTHBEARER")));
+        Struct reply = call(new Request("SaslAuthenticate", 1, struct("AuthBytes", message)));
+        if (reply.get("ErrorCode") != Errors.NONE) {
+            throw new IOException("cannot log in: " + reply);
+        }
+    }
+
+    static String base64(String text) {
+        return Base64.getUrlEncoder().withoutPadding().encodeToString(text.getBytes(UTF_8));
     }
 
     Struct call(Request request) throws IOException {

@@ -36,6 +36,7 @@ import java.util.regex.Pattern;
  *     --profiles A,B   of those in {@link Profile} (all)
  *     --edges N        one choice in N takes an edge value (14); 0 for ordinary values only
  *     --ignore FILE    regexes, one a line: a difference whose headline holds a match is not counted
+ *     --acls true      log in, and take permissions away within each sequence: see {@link Guest}
  * </pre>
  *
  * The first two arguments are the addresses of two single-node brokers with id 0 that hold nothing of value.
@@ -45,8 +46,8 @@ import java.util.regex.Pattern;
  * it then shows again in slow replays. A sequence ends where a write has different results.
  *
  * <p>Not compared: message and documentation texts, throttle times, hosts, disk sizes, the order of lists, a fetch's
- * cut-off last batch, and which partitions of a topic a member gets. Not sent: valid subscription regexes, changes to
- * broker configs, and anything that waits for a timeout.
+ * cut-off last batch, a share group's epochs, and which partitions of a topic a member gets. Not sent: valid
+ * subscription regexes, changes to broker configs, quotas that would throttle, and anything that waits for a timeout.
  *
  * <p>It exits with 0 if it found no kind, 1 if it found one, and 2 if it could not finish.
  */
@@ -59,6 +60,7 @@ public final class Main {
     static final List<Kind> KINDS = new CopyOnWriteArrayList<>();
     static List<Pattern> ignored = List.of();
     static int edgeOdds;
+    static boolean acls;
 
     public static void main(String[] args) throws Exception {
         Map<String, String> options = new HashMap<>(Map.of(
@@ -74,6 +76,8 @@ public final class Main {
                 "14",
                 "--ignore",
                 "",
+                "--acls",
+                "false",
                 "--profiles",
                 String.join(",", PROFILES.keySet())));
         boolean understood = args.length >= 2 && args.length % 2 == 0;
@@ -83,9 +87,10 @@ public final class Main {
         List<String> profiles = List.of(options.get("--profiles").split(","));
         if (!understood || !PROFILES.keySet().containsAll(profiles)) {
             System.err.println("usage: Main KAFKA_HOST:PORT OTHER_HOST:PORT --seed N --sequences M"
-                    + " [--threads T] [--seconds S] [--profiles A,B] [--edges N] [--ignore FILE]");
+                    + " [--threads T] [--seconds S] [--profiles A,B] [--edges N] [--ignore FILE] [--acls true]");
             System.exit(2);
         }
+        acls = Boolean.parseBoolean(options.get("--acls"));
         edgeOdds = Integer.parseInt(options.get("--edges"));
         if (!options.get("--ignore").isEmpty()) {
             ignored = Files.readAllLines(Path.of(options.get("--ignore"))).stream()
@@ -132,8 +137,8 @@ public final class Main {
     }
 
     static void negotiate(String kafka, String other) throws IOException {
-        try (Link a = new Link(kafka, "setup");
-                Link b = new Link(other, "setup")) {
+        try (Link a = new Link(kafka);
+                Link b = new Link(other)) {
             Request ask = new Request("ApiVersions", 0, struct());
             List<Struct> others = b.call(ask).list("ApiKeys");
             for (Struct x : a.call(ask).list("ApiKeys")) {

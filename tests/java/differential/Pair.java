@@ -116,15 +116,23 @@ record Pair(Broker kafka, Broker other) {
         return kind;
     }
 
-    /** Plays the steps under fresh names. `slowness` scales how long a join or a sync gets to be answered. */
+    /** Plays the steps under fresh names. `slowness` scales how long a broker gets for work in the background. */
     Outcome run(List<Step> steps, int slowness, boolean counted) throws Exception {
         String prefix = RUN + "-" + NAMES.incrementAndGet() + "-";
         Outcome outcome = new Outcome(new ArrayList<>(), new ArrayList<>(), new ArrayList<>());
         Set<String> edges = new TreeSet<>();
-        try (Side a = new Side(kafka, prefix);
-                Side b = new Side(other, prefix)) {
+        try (Side a = new Side(kafka, prefix, slowness);
+                Side b = new Side(other, prefix, slowness)) {
             for (Step step : steps) {
                 int index = outcome.edges().size();
+                if (step.action().equals("Restrict")) {
+                    List<Guest.Permission> permissions = Guest.draw(step.seed());
+                    a.guest.allowOnly(permissions);
+                    b.guest.allowOnly(permissions);
+                    outcome.transcript().add("the clients may now only " + permissions);
+                    outcome.edges().add(Set.of());
+                    continue;
+                }
                 Generator generator = Generator.play(step, a);
                 Generator otherGenerator = Generator.play(step, b);
                 Request ra = generator == null ? null : generator.request;

@@ -21,9 +21,8 @@ record Request(String api, int version, Struct body, Consumer<Struct> learn) {
             "FindCoordinator",
             "Heartbeat",
             "ConsumerGroupDescribe",
-            "ElectLeaders",
-            "CreateAcls",
-            "DeleteAcls");
+            "ShareGroupDescribe",
+            "ElectLeaders");
 
     static boolean writes(String api) {
         return !READS.contains(api) && !api.startsWith("Describe") && !api.startsWith("List");

@@ -27,9 +27,18 @@ final class Side implements Closeable {
     static final long T0 = System.currentTimeMillis() - 3 * 3_600_000;
 
     static final Set<String> METADATA_WRITES = Set.of(
-            "CreateTopics", "DeleteTopics", "CreatePartitions", "AlterConfigs", "IncrementalAlterConfigs", "Metadata");
+            "CreateTopics",
+            "DeleteTopics",
+            "CreatePartitions",
+            "AlterConfigs",
+            "IncrementalAlterConfigs",
+            "Metadata",
+            "CreateAcls",
+            "DeleteAcls",
+            "AlterClientQuotas",
+            "AlterUserScramCredentials");
     static final Set<String> UNCOMPARED =
-            Set.of("ErrorMessage", "BatchIndexErrorMessage", "Documentation", "ThrottleTimeMs");
+            Set.of("ErrorMessage", "AcknowledgeErrorMessage", "BatchIndexErrorMessage", "Documentation", "ThrottleTimeMs");
     static final Set<String> LOCAL = Set.of(
             "Host",
             "ClientHost",
@@ -42,6 +51,10 @@ final class Side implements Closeable {
             "CoordinatorEpoch");
     final Broker broker;
     final String prefix;
+    final Guest guest;
+    /** It scales the waits for what Kafka does in the background. */
+    final int slowness;
+
     final Client[] clients = {new Client(), new Client()};
     final Link[] links = new Link[2];
     /** A deleted topic keeps its entry, so that a stale id is sent. */
@@ -51,16 +64,26 @@ final class Side implements Closeable {
     final Map<String, Long> logEnds = new HashMap<>(), logStarts = new HashMap<>();
     final Map<Object, String> aliases = new HashMap<>();
 
-    Side(Broker broker, String prefix) {
+    Side(Broker broker, String prefix, int slowness) throws Exception {
         this.broker = broker;
         this.prefix = prefix;
+        this.slowness = slowness;
+        guest = new Guest(broker, prefix + "guest");
+        if (Main.acls) {
+            guest.allowOnly(Guest.everything());
+        }
+    }
+
+    /** The principal of the ACLs that the sequence's own requests create. */
+    String bystander() {
+        return "User:" + prefix + "u";
     }
 
     Struct exchange(int who, Request request) throws Exception {
         Struct reply;
         for (int tries = 0; ; Thread.sleep(5L * tries)) {
             if (links[who] == null || links[who].socket.isClosed()) {
-                links[who] = new Link(broker.address, "c" + who);
+                links[who] = new Link(broker.address, "c" + who, guest.name());
             }
             reply = links[who].call(request);
             if (++tries == 10 || errors(reply).stream().noneMatch(NOT_READY::contains)) {
@@ -87,7 +110,7 @@ final class Side implements Closeable {
     void park(int who, Request request) throws IOException {
         Client client = clients[who];
         if (client.link == null || client.link.socket.isClosed()) {
-            client.link = new Link(broker.address, "c" + who);
+            client.link = new Link(broker.address, "c" + who, guest.name());
         }
         client.link.send(request);
         client.waiting = request;
@@ -277,6 +300,10 @@ final class Side implements Closeable {
             if (link != null) {
                 link.close();
             }
+        }
+        if (Main.acls) {
+            Guest.deleteAcls(broker, "User:" + guest.name());
+            Guest.deleteAcls(broker, bystander());
         }
         if (!liveTopics.isEmpty()) {
             broker.ask("DeleteTopics", 4, "TopicNames", List.copyOf(liveTopics), "TimeoutMs", 30_000);
