@@ -1,9 +1,9 @@
 """Share groups as librdkafka sees them, under the lab's faults. test_coordinators.py runs the Java client."""
 
 import pytest
-from confluent_kafka import AcknowledgeType, ShareConsumer
+from confluent_kafka import AcknowledgeType, Producer, ShareConsumer
 
-from harness import kafka, wait_until, wire
+from harness import PATIENCE_S, kafka, wait_until, wire
 
 GROUP_RESOURCE, SET, INVALID_CONFIG = 32, 0, 40
 LOCK_MS = 600_000
@@ -62,6 +62,24 @@ def test_a_group_starts_at_the_end_of_the_log(start_broker):
         wait_until(lambda: not list(consumer.poll(0.05)) and any(g["offsets"] for g in broker.groups()), "a fetch")
         kafka.produce(broker, "t", [b"new"])
         assert described(receive(consumer)) == [(b"new", 1)]
+
+
+def test_a_transactions_marker_and_its_aborted_records_leave_no_lag(start_broker):
+    broker = start_broker(topics=["t:1"], settings=SETTINGS)
+    assert configure(broker, "share.auto.offset.reset", "earliest") == 0
+    assert configure(broker, "share.isolation.level", "read_committed") == 0
+    producer = Producer({"bootstrap.servers": broker.kafka, "transactional.id": "x"})
+    producer.init_transactions(PATIENCE_S)
+    for value, end in [(b"aborted", producer.abort_transaction), (b"committed", producer.commit_transaction)]:
+        producer.begin_transaction()
+        producer.produce("t", value)
+        assert producer.flush(PATIENCE_S) == 0
+        end(PATIENCE_S)
+    with share_consumer(broker) as consumer:
+        messages = receive(consumer)
+        assert described(messages) == [(b"committed", 1)]
+        acknowledge(consumer, messages, AcknowledgeType.ACCEPT)
+    assert broker.get("/v1/groups/g")["offsets"][0]["offset"] == 4
 
 
 def test_a_lock_runs_out_by_the_labs_clock(filled):

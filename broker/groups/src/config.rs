@@ -79,6 +79,8 @@ pub struct ShareConfig {
     pub read_committed: bool,
     /// The group config `share.renew.acknowledge.enable`.
     pub renews_locks: bool,
+    /// The heartbeat that brings a group new partitions is not given them, as Kafka first prepares their state.
+    pub assigns_new_partitions_later: bool,
 }
 
 impl Default for Config {
@@ -122,6 +124,7 @@ impl Default for ShareConfig {
             offset_reset: OffsetReset::Latest,
             read_committed: false,
             renews_locks: true,
+            assigns_new_partitions_later: false,
         }
     }
 }

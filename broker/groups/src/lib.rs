@@ -40,8 +40,8 @@ pub use coordinator::Coordinator;
 pub use offsets::CommittedOffset;
 pub use record::{DecodeError, Record};
 pub use share::{
-    AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, OffsetReset, PartitionId, Quota, ShareAccess,
-    ShareOffset, SharePosition,
+    AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, MAX_SHARE_MEMBER_ID_BYTES, OffsetReset, PartitionId,
+    Quota, ShareAccess, ShareOffset, SharePosition, ShareProgress,
 };
 pub use step::{Caller, Effects, Refusal, Reply, Waiter};
 pub use summary::{GroupKind, GroupState, GroupSummary, MemberSummary, OffsetSummary};

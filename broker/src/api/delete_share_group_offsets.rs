@@ -9,6 +9,7 @@ use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::Refusal;
 use uuid::Uuid;
 
+use super::repeats::keep_first_mentions;
 use super::share_context::code_and_message;
 use super::{Api, Context, Declaration, Key, Parts, Report};
 
@@ -30,6 +31,10 @@ fn respond(
 impl Api for DeleteShareGroupOffsetsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
     const NAMES: &'static [Named] = &[Named::Topic, Named::Group];
+
+    fn drop_repeats(&mut self) {
+        keep_first_mentions(&mut self.topics, |topic| topic.topic_name.clone());
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.group(&self.group_id, Operation::Delete);

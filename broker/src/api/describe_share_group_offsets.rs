@@ -16,6 +16,7 @@ use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::{Coordinator, ShareOffset};
 
 use super::group_context::collect_reply;
+use super::repeats::keep_first_mentions;
 use super::share_context::ADAPTED_FIELDS;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
@@ -25,12 +26,12 @@ fn refused(asked: &AskedGroup, error: ResponseError) -> GroupAnswer {
 
 fn describe_partition(cx: &Context<'_>, index: i32, offset: Option<&ShareOffset>) -> PartitionAnswer {
     let mut answer = PartitionAnswer::default().with_partition_index(index).with_start_offset(-1);
-    let Some(offset) = offset else { return answer };
-    answer.start_offset = offset.start;
+    let Some(offset @ ShareOffset { reported: Some(progress), .. }) = offset else { return answer };
+    answer.start_offset = progress.start;
     if let Ok(partition) = cx.cluster.partition(&offset.topic, index) {
         answer.leader_epoch = partition.leader().epoch;
         if cx.version >= 1 {
-            let lag = (partition.bounds().high_watermark.0 - offset.start - offset.done).max(0);
+            let lag = partition.bounds().high_watermark.0 - progress.start - progress.done;
             answer.unknown_tagged_fields.insert(ADAPTED_FIELDS, Bytes::copy_from_slice(&lag.to_be_bytes()));
         }
     }
@@ -72,6 +73,12 @@ fn describe(cx: &Context<'_>, groups: &Coordinator, asked: &AskedGroup) -> Group
 impl Api for DescribeShareGroupOffsetsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
     const NAMES: &'static [Named] = &[Named::Group];
+
+    fn drop_repeats(&mut self) {
+        for topic in self.groups.iter_mut().flat_map(|group| group.topics.iter_mut().flatten()) {
+            keep_first_mentions(&mut topic.partitions, |&index| index);
+        }
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.each(ResourceType::Group, self.groups.iter().map(|asked| asked.group_id.as_str()), Operation::Describe);

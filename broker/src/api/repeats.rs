@@ -3,6 +3,13 @@
 use std::collections::HashSet;
 use std::hash::Hash;
 
+pub(super) fn keep_first_mentions<T, K: Eq + Hash>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
+    if items.len() > 1 {
+        let mut seen = HashSet::new();
+        items.retain(|item| seen.insert(key(item)));
+    }
+}
+
 /// Keeps the last mention of each partition, and drops the topics that have none left.
 pub(super) fn keep_last_mentions<T, P, K: Clone + Eq + Hash>(
     topics: &mut Vec<T>,

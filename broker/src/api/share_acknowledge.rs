@@ -36,12 +36,21 @@ fn respond(
     ShareAcknowledgeResponse::default().with_responses(topics.collect())
 }
 
-async fn serve(cx: &Context<'_>, request: &ShareAcknowledgeRequest) -> Result<ShareAcknowledgeResponse, ResponseError> {
+async fn serve(
+    cx: &Context<'_>,
+    request: &mut ShareAcknowledgeRequest,
+) -> Result<ShareAcknowledgeResponse, ResponseError> {
     let key = cx.share_session(&request.group_id, &request.member_id)?;
     if request.share_session_epoch == OPEN {
         return Err(ResponseError::InvalidShareSessionEpoch);
     }
     cx.server.share_sessions.advance(&key, request.share_session_epoch)?;
+    for topic in &mut request.topics {
+        let known = cx.cluster.topic_by_id(topic.topic_id);
+        let exists = |index| known.as_ref().is_some_and(|known| known.partition(index).is_some());
+        topic.partitions.retain(|asked| !asked.acknowledgement_batches.is_empty() || !exists(asked.partition_index));
+    }
+    let request = &*request;
     let may_renew = adapted_byte(&request.unknown_tagged_fields, cx.version, 0) != 0;
     let asked = partitions(request).map(|(id, asked)| {
         let batches = asked.acknowledgement_batches.iter();
@@ -83,8 +92,8 @@ impl Api for ShareAcknowledgeRequest {
         declare(call, &self.group_id, &self.member_id, partitions(self).map(|(id, _)| id));
     }
 
-    async fn handle(self, cx: &mut Context<'_>) -> ShareAcknowledgeResponse {
-        serve(cx, &self).await.unwrap_or_else(|error| self.refuse(cx.version, error))
+    async fn handle(mut self, cx: &mut Context<'_>) -> ShareAcknowledgeResponse {
+        serve(cx, &mut self).await.unwrap_or_else(|error| self.refuse(cx.version, error))
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> ShareAcknowledgeResponse {

@@ -7,7 +7,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::GroupId;
 use kafka_protocol::protocol::StrBytes;
 use lowmark_cluster::{Leader, Operation};
-use lowmark_groups::{AcknowledgeType, Acknowledgement, PartitionId, Refusal};
+use lowmark_groups::{AcknowledgeType, Acknowledgement, MAX_SHARE_MEMBER_ID_BYTES, PartitionId, Refusal};
 use uuid::Uuid;
 
 use super::{Context, Declaration, Key};
@@ -15,8 +15,6 @@ use crate::share::{SessionKey, ShareReader};
 
 /// The version that brings `record_limit` (KIP-1206) and renewed locks (KIP-1222).
 pub(super) const RENEWALS_FROM: i16 = 2;
-/// Kafka takes nothing longer than a UUID's text.
-const MAX_MEMBER_ID_BYTES: usize = 36;
 
 /// The tag under which the adapters pass on the fields that the codec lacks.
 pub(super) const ADAPTED_FIELDS: i32 = 0;
@@ -65,7 +63,7 @@ pub(super) fn acknowledgements<'a>(
     let invalid = |message: &str| Refusal::new(ResponseError::InvalidRequest, message);
     let mut all = Vec::<Acknowledgement>::new();
     for (first, last, types) in batches {
-        let earliest = all.last().map_or(0, |before| before.offsets.end);
+        let earliest = all.last().map_or(0, |before| before.offsets.end - 1);
         if first < earliest || last < first || last == i64::MAX {
             return Err(invalid("The acknowledged offsets must ascend."));
         }
@@ -98,7 +96,8 @@ impl Context<'_> {
     ) -> Result<SessionKey, ResponseError> {
         match (group_id, member_id) {
             (Some(group_id), Some(member_id))
-                if group_id.len() <= i16::MAX as usize && (1..=MAX_MEMBER_ID_BYTES).contains(&member_id.len()) =>
+                if group_id.len() <= i16::MAX as usize
+                    && (1..=MAX_SHARE_MEMBER_ID_BYTES).contains(&member_id.len()) =>
             {
                 let broker = self.session.broker;
                 Ok(SessionKey { broker, group_id: group_id.as_str().into(), member_id: member_id.as_str().into() })

@@ -21,6 +21,8 @@ use super::{Api, Context, Declaration, Key, Parts, Report};
 use crate::share::{CLOSE, Delivery, OPEN, SessionKey, SessionOwner, ShareLimits};
 
 const RECORD_LIMIT_MODE: u8 = 1;
+/// How many partitions that do not exist a session keeps, and reports in every reply.
+const MAX_UNKNOWN_PARTITIONS: usize = 1000;
 
 type Answers = BTreeMap<PartitionId, PartitionData>;
 
@@ -79,8 +81,10 @@ fn update_session(cx: &mut Context<'_>, request: &ShareFetchRequest, key: &Sessi
         let named = cx.call.resources.iter().filter_map(|resource| Some((resource.topic_id, resource.partition?)));
         let exists =
             |&(id, index): &PartitionId| cx.cluster.topic_by_id(id).is_some_and(|it| it.partition(index).is_some());
-        let kept = &named.filter(exists).collect::<BTreeSet<_>>() - &forgotten(request);
-        sessions.set_partitions(key, kept.into_iter().collect());
+        let kept = &named.collect::<BTreeSet<_>>() - &forgotten(request);
+        let (mut kept, unknown): (Vec<_>, Vec<_>) = kept.into_iter().partition(exists);
+        kept.extend(unknown.into_iter().take(MAX_UNKNOWN_PARTITIONS));
+        sessions.set_partitions(key, kept);
     }
     Ok(())
 }

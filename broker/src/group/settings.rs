@@ -28,6 +28,7 @@ pub(super) fn read(config: &BrokerConfig) -> Config {
             lock_duration_ms: config.group_share_record_lock_duration_ms,
             delivery_count_limit: config.group_share_delivery_count_limit.try_into().unwrap_or(i16::MAX),
             max_record_locks: config.group_share_partition_max_record_locks,
+            assigns_new_partitions_later: config.kafka_pace(),
             ..ShareConfig::default()
         },
         offset_metadata_max_bytes: config.offset_metadata_max_bytes.try_into().unwrap_or(0),

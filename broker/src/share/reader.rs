@@ -110,10 +110,18 @@ impl ShareReader<'_> {
                 let partition = partition?;
                 let offset = match position? {
                     SharePosition::At(offset) => offset,
-                    SharePosition::Unknown => self.start(id, &partition, config.offset_reset).await?,
+                    SharePosition::Unknown => {
+                        let start = self.start(id, &partition, config.offset_reset).await?;
+                        // Kafka loads share-partitions one by one, and answers with the first that has records.
+                        if saw_records && self.cluster.config().kafka_pace() {
+                            return Ok(None);
+                        }
+                        start
+                    }
                     SharePosition::Full => return Ok(None),
                 };
-                if limits.quota.max_records <= 0 || offset >= partition.bounds().limit(isolation).0 {
+                let is_full = limits.quota.max_records <= 0 || limits.max_bytes == 0;
+                if is_full || offset >= partition.bounds().limit(isolation).0 {
                     return Ok(None);
                 }
                 let max_bytes = limits.max_bytes.min(MAX_READ_BYTES);
@@ -129,9 +137,6 @@ impl ShareReader<'_> {
             if let Ok(Some(Delivery { acquired, served })) = &outcome {
                 limits.quota.max_records -= acquired.iter().map(|run| run.offsets.end - run.offsets.start).sum::<i64>();
                 limits.max_bytes = limits.max_bytes.saturating_sub(served.records.size_bytes());
-                if limits.max_bytes == 0 {
-                    limits.quota.max_records = 0;
-                }
             }
             outcomes.push(outcome);
         }
@@ -192,7 +197,8 @@ fn list_batches(bytes: &[u8], aborted: &[AbortedTransaction]) -> Result<(Vec<Fet
             aborting.remove(&header.producer_id);
         }
         let is_aborted = header.is_transactional() && aborting.contains(&header.producer_id);
-        let is_deliverable = !header.is_control() && !is_aborted && header.record_count > 0;
+        // As in Kafka, a marker is delivered, and the client acknowledges it as a gap.
+        let is_deliverable = (header.is_control() || !is_aborted) && header.record_count > 0;
         fetched.push(FetchedBatch { offsets: header.base_offset.0..header.next_offset().0, is_deliverable });
         sizes.push(header.size_bytes);
     }

@@ -34,7 +34,7 @@ final class ShareGroups {
             List<String> seen = take(consumer, 5, record -> AcknowledgeType.valueOf(record.value()));
             expect(List.of("ACCEPT 1", "REJECT 1", "RELEASE 1", "RELEASE 2", "RELEASE 3"), seen);
         }
-        expect(3L, offset(rig).startOffset());
+        expect(Optional.of(0L), offset(rig).lag());
     }
 
     static void aRenewedLockOutlastsTheFirst(Rig rig) throws Exception {
@@ -44,7 +44,8 @@ final class ShareGroups {
             expect(List.of("slow 1"), take(consumer, 1, record -> advance(rig, 20_000, AcknowledgeType.ACCEPT)));
             expect(Optional.of(30_000), consumer.acquisitionLockTimeoutMs());
         }
-        expect(1L, offset(rig).startOffset());
+        // As in Kafka, the start offset is that from before the last acknowledgement.
+        expect(0L, offset(rig).startOffset());
         expect(Optional.of(1L), offset(rig).lag());
     }
 

@@ -43,7 +43,7 @@ pub enum SharePosition {
 pub struct FetchedBatch {
     /// Its offsets.
     pub offsets: Range<i64>,
-    /// False for a marker, an emptied batch and, under `read_committed`, an aborted one.
+    /// False for an emptied batch and, under `read_committed`, an aborted one.
     pub is_deliverable: bool,
 }
 
@@ -98,6 +98,9 @@ impl Coordinator {
         now_ms: i64,
     ) -> Result<SharePosition, Refusal> {
         let position = self.edit_share_partition(access, now_ms, |partition, step| {
+            if !partition.has_start() {
+                return (SharePosition::Unknown, false);
+            }
             let skipped = partition.skip(partition.start()..log_start);
             (partition.next_offset(&step.config.share).map_or(SharePosition::Full, SharePosition::At), skipped)
         });
@@ -107,10 +110,11 @@ impl Coordinator {
     /// Gives a share-partition its first start offset, unless it has one by now.
     pub fn start_share(&mut self, access: &ShareAccess, start: i64, now_ms: i64) -> Result<(), Refusal> {
         self.share_step(access.group_id, now_ms, |group, step| {
-            if !group.partitions().contains_key(&access.partition) {
+            if !group.partitions().get(&access.partition).is_some_and(SharePartition::has_start) {
                 step.check_room(0, PARTITION_BYTES)?;
                 let stored = StoredPartition { start, runs: Vec::new() };
                 group.write(ShareChange::Partition(access.partition, Some(stored)), step);
+                group.edit_partition(access.partition, step, |partition, _| (partition.reported.take(), false));
             }
             Ok(())
         })?
@@ -126,6 +130,9 @@ impl Coordinator {
         now_ms: i64,
     ) -> Result<Vec<Acquired>, Refusal> {
         let acquired = self.edit_share_partition(access, now_ms, |partition, step| {
+            if !partition.has_start() {
+                return (Vec::new(), false);
+            }
             let config = &step.config.share;
             let lock = (access.member_id, step.after(config.lock_duration_ms));
             partition.acquire(lock, fetch_offset, batches, quota, config)

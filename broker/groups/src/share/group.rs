@@ -7,7 +7,7 @@ use kafka_protocol::messages::share_group_describe_response as described;
 use kafka_protocol::messages::share_group_heartbeat_response::{Assignment, TopicPartitions};
 use kafka_protocol::messages::{ShareGroupHeartbeatRequest, ShareGroupHeartbeatResponse};
 
-use super::partition::{SharePartition, StoredPartition};
+use super::partition::{NO_START, SharePartition, StoredPartition};
 use super::{ASSIGNOR_NAME, JOIN, LEAVE, PartitionId, assignor};
 use crate::consumer::{Partitions, by_name, by_topic};
 use crate::record::Change;
@@ -150,7 +150,13 @@ impl ShareGroup {
             self.apply(&ShareChange::Member(member_id.to_owned(), Some(member.clone())));
             self.raise_epoch(if old.is_none() { "a member joined" } else { "a subscription changed" }, step);
         }
-        let target = self.target_of(member_id, step);
+        let mut target = self.target_of(member_id, step);
+        if member.assigned != target {
+            let added = self.add_partitions(&member.topics, step);
+            if step.config.share.assigns_new_partitions_later {
+                target = &target - &added;
+            }
+        }
         if member.assigned != target && member.epoch == self.epoch {
             self.raise_epoch("a subscribed topic changed", step);
         }
@@ -169,6 +175,25 @@ impl ShareGroup {
         }
         self.session_deadlines_ms.insert(member_id.to_owned(), step.after(step.config.share.session_timeout_ms));
         Ok(response)
+    }
+
+    /// A subscribed partition is listed among the group's offsets before it is read. One that was added to a topic which
+    /// the group knew starts at 0, whatever `share.auto.offset.reset` says, so that its first records are not missed.
+    fn add_partitions(&mut self, topics: &BTreeSet<String>, step: &mut Step) -> Partitions {
+        let mut added = Partitions::new();
+        for info in topics.iter().filter_map(|name| step.topics.get(name)) {
+            let all = (0..info.partitions).map(|index| (info.id, index));
+            let new: Vec<_> = all.filter(|id| !self.partitions.contains_key(id)).collect();
+            let start = if new.len() < info.partitions as usize { 0 } else { NO_START };
+            // Without room, the first fetch is refused and says why.
+            if step.check_room(0, new.len() * PARTITION_BYTES).is_ok() {
+                for id in new {
+                    self.write(ShareChange::Partition(id, Some(StoredPartition { start, runs: Vec::new() })), step);
+                    added.insert(id);
+                }
+            }
+        }
+        added
     }
 
     fn check_heartbeat(&self, member_id: &str, epoch: i32, step: &Step) -> Result<(), Refusal> {

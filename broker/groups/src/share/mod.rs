@@ -16,7 +16,7 @@ use uuid::Uuid;
 
 pub use self::delivery::{AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, Quota, ShareAccess, SharePosition};
 pub(crate) use self::group::{ShareChange, ShareGroup, ShareMember};
-pub use self::offsets::{OffsetReset, ShareOffset};
+pub use self::offsets::{OffsetReset, ShareOffset, ShareProgress};
 pub(crate) use self::partition::{StoredPartition, StoredRun};
 use crate::admin::not_found;
 use crate::consumer::{check_name, check_subscription_size};
@@ -28,6 +28,8 @@ use crate::{Caller, Coordinator, Record, Refusal};
 /// A topic id with a partition index.
 pub type PartitionId = (Uuid, i32);
 
+/// Kafka takes nothing longer than a UUID's text.
+pub const MAX_SHARE_MEMBER_ID_BYTES: usize = 36;
 pub(crate) const ASSIGNOR_NAME: &str = "simple";
 /// The member epoch of a heartbeat that joins.
 const JOIN: i32 = 0;
@@ -51,7 +53,7 @@ impl Coordinator {
 
     /// One entry of ShareGroupDescribe.
     pub fn describe_share_group(&self, group_id: &str) -> Result<DescribedGroup, Refusal> {
-        check_group_id(group_id).map_err(|error| Refusal::new(error, "The group id is empty or too long."))?;
+        check_share_group_id(group_id)?;
         match self.groups.get(group_id) {
             Some(Group::Share(group)) => Ok(group.describe(&self.topics).with_group_id(text(group_id).into())),
             other => Err(not_found(group_id, other, "share")),
@@ -64,7 +66,7 @@ impl Coordinator {
 
     /// Creates the group unless the id is taken, by a group of any kind.
     fn create_share_group(&mut self, group_id: &str) -> Result<(), Refusal> {
-        check_group_id(group_id).map_err(|error| Refusal::new(error, "The group id is empty or too long."))?;
+        check_share_group_id(group_id)?;
         self.check_room_for_group(group_id)?;
         if !self.groups.contains_key(group_id) {
             let change = Change::Share(ShareChange::Epoch(Some(self.config.initial_group_epoch)));
@@ -87,12 +89,17 @@ impl Coordinator {
     }
 }
 
+fn check_share_group_id(group_id: &str) -> Result<(), Refusal> {
+    check_group_id(group_id).map_err(|error| Refusal::new(error, "The group id is empty or too long."))
+}
+
 fn check_heartbeat(request: &ShareGroupHeartbeatRequest) -> Result<(), Refusal> {
     check_name("MemberId", Some(&request.member_id))?;
     check_name("GroupId", Some(&request.group_id))?;
     check_name("RackId", request.rack_id.as_deref())?;
     check_subscription_size(request.subscribed_topic_names.as_deref())?;
     let problem = match request.member_epoch {
+        _ if request.member_id.len() > MAX_SHARE_MEMBER_ID_BYTES => "MemberId is too long.",
         JOIN if request.subscribed_topic_names.as_ref().is_none_or(Vec::is_empty) => {
             "SubscribedTopicNames must be set in first request."
         }

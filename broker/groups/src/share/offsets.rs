@@ -6,7 +6,8 @@ use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
 use super::group::PARTITION_BYTES;
-use super::{PartitionId, ShareChange, ShareGroup, StoredPartition};
+use super::partition::NO_START;
+use super::{PartitionId, ShareChange, ShareGroup, StoredPartition, check_share_group_id};
 use crate::coordinator::Group;
 use crate::topics::Catalog;
 use crate::{CommittedOffset, Coordinator, NewOffset, OffsetSummary, PartitionOutcomes, Refusal};
@@ -31,9 +32,18 @@ pub struct ShareOffset {
     pub topic_id: Uuid,
     /// The partition.
     pub partition: i32,
-    /// Every record below this is done with.
+    /// Every record below this is done with. It is -1 until the partition is first read.
     pub start: i64,
-    /// How many records above the start are done with too.
+    /// As Kafka reports it. There is none from the first read until a delivery ends.
+    pub reported: Option<ShareProgress>,
+}
+
+/// A share-partition when a delivery last ended. Kafka stores that before it moves the start, so the start trails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ShareProgress {
+    /// The start offset.
+    pub start: i64,
+    /// How many records from there on were done with.
     pub done: i64,
 }
 
@@ -64,7 +74,7 @@ impl ShareGroup {
     fn offsets(&self, topics: &Catalog) -> Vec<ShareOffset> {
         let offsets = self.partitions().iter().filter_map(|(&(topic_id, partition), state)| {
             let topic = topics.name_of(topic_id)?.to_owned();
-            Some(ShareOffset { topic, topic_id, partition, start: state.start(), done: state.done_count() })
+            Some(ShareOffset { topic, topic_id, partition, start: state.start(), reported: state.reported })
         });
         let mut offsets: Vec<_> = offsets.collect();
         offsets.sort_by(|a, b| a.topic.cmp(&b.topic));
@@ -72,7 +82,8 @@ impl ShareGroup {
     }
 
     pub fn offset_summaries(&self, topics: &Catalog) -> Vec<OffsetSummary> {
-        let summaries = self.offsets(topics).into_iter().map(|offset| OffsetSummary {
+        let started = self.offsets(topics).into_iter().filter(|offset| offset.start != NO_START);
+        let summaries = started.map(|offset| OffsetSummary {
             topic: offset.topic,
             partition: offset.partition,
             committed: CommittedOffset {
@@ -109,13 +120,20 @@ impl Coordinator {
         }
     }
 
-    /// AlterShareGroupOffsets. It creates the group, which must have no members.
+    /// AlterShareGroupOffsets. The group must have no members. It is created if any of the partitions exists.
     pub fn alter_share_offsets(
         &mut self,
         group_id: &str,
         offsets: &[NewOffset],
         now_ms: i64,
     ) -> Result<PartitionOutcomes, Refusal> {
+        check_share_group_id(group_id)?;
+        let exists = |new: &NewOffset| {
+            self.topics.get(new.topic).is_some_and(|info| (0..info.partitions).contains(&new.partition))
+        };
+        if !self.groups.contains_key(group_id) && !offsets.iter().any(exists) {
+            return Ok(vec![Err(ResponseError::UnknownTopicOrPartition); offsets.len()]);
+        }
         self.create_share_group(group_id)?;
         self.share_step(group_id, now_ms, |group, _| group.check_is_empty())??;
         Ok(self.set_share_offsets(group_id, offsets, now_ms))
@@ -132,7 +150,7 @@ impl Coordinator {
         let outcomes = offsets.iter().map(|new| {
             let topic = self.topics.get(new.topic).filter(|info| (0..info.partitions).contains(&new.partition));
             let id = (topic.ok_or(ResponseError::UnknownTopicOrPartition)?.id, new.partition);
-            let stored = (new.offset >= 0).then(|| StoredPartition { start: new.offset, runs: Vec::new() });
+            let stored = Some(StoredPartition { start: new.offset.max(NO_START), runs: Vec::new() });
             let outcome = self.share_step(group_id, now_ms, |group, step| {
                 if !group.partitions().contains_key(&id) {
                     step.check_room(0, PARTITION_BYTES)?;
@@ -152,6 +170,7 @@ impl Coordinator {
         topics: &[&str],
         now_ms: i64,
     ) -> Result<Vec<Result<Uuid, Refusal>>, Refusal> {
+        check_share_group_id(group_id)?;
         self.share_step(group_id, now_ms, |group, step| {
             group.check_is_empty()?;
             let unknown = |message| Refusal::new(ResponseError::UnknownTopicOrPartition, message);

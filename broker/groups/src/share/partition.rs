@@ -10,11 +10,14 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 
-use super::{AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, Quota};
+use super::{AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, Quota, ShareProgress};
 use crate::{Refusal, ShareConfig};
 
 /// A batch is delivered whole even past `share.partition.max.record.locks`, but by no more than this many records.
 const MAX_EXCESS_LOCKS: i64 = 10_000;
+
+/// The start of a share-partition that has been assigned, and never read.
+pub(super) const NO_START: i64 = -1;
 
 #[derive(Debug, Default)]
 pub(super) struct SharePartition {
@@ -23,6 +26,8 @@ pub(super) struct SharePartition {
     runs: BTreeMap<i64, Run>,
     /// The leader epoch under which the locks were given.
     leader_epoch: i32,
+    /// What DescribeShareGroupOffsets shows.
+    pub reported: Option<ShareProgress>,
 }
 
 /// Consecutive records in the same state. `end` is exclusive.
@@ -75,7 +80,15 @@ impl SharePartition {
             let state = if run.is_done { State::Done } else { State::Available };
             partition.runs.insert(partition.end(), Run { end: run.end, state, deliveries: run.deliveries });
         }
+        if partition.has_start() {
+            partition.report();
+        }
         partition
+    }
+
+    fn report(&mut self) {
+        let done = self.runs.iter().filter(|(_, run)| run.state == State::Done).map(|(first, run)| run.end - first);
+        self.reported = Some(ShareProgress { start: self.start, done: done.sum() });
     }
 
     pub fn stored(&self) -> StoredPartition {
@@ -91,17 +104,16 @@ impl SharePartition {
         self.start
     }
 
+    pub fn has_start(&self) -> bool {
+        self.start != NO_START
+    }
+
     fn end(&self) -> i64 {
         self.runs.last_key_value().map_or(self.start, |(_, run)| run.end)
     }
 
     pub fn run_count(&self) -> usize {
         self.runs.len()
-    }
-
-    /// How many records at or above the start are done.
-    pub fn done_count(&self) -> i64 {
-        self.runs.iter().filter(|(_, run)| run.state == State::Done).map(|(first, run)| run.end - first).sum()
     }
 
     /// Where to read next, unless every record that may be in flight is locked.
@@ -115,7 +127,7 @@ impl SharePartition {
     /// A new leader knows only what is stored, so it holds no locks.
     pub fn follow_leader(&mut self, leader_epoch: i32) {
         if leader_epoch > self.leader_epoch {
-            *self = Self { leader_epoch, ..Self::load(&self.stored()) };
+            *self = Self { leader_epoch, reported: self.reported, ..Self::load(&self.stored()) };
         }
     }
 
@@ -160,7 +172,16 @@ impl SharePartition {
             if batch.is_deliverable {
                 let most = if quota.is_strict { wanted } else { i64::MAX };
                 self.take_in(batch.offsets.end, most, quota.is_strict, config);
-                wanted -= self.lock(position..batch.offsets.end, most, &state, &mut acquired);
+                let offsets = position..batch.offsets.end;
+                if let Some((suspects, most_suspects)) = self.first_suspects(offsets.clone(), config) {
+                    self.lock(offsets.start..suspects.start, most, &state, &mut acquired);
+                    if acquired.is_empty() {
+                        let end = suspects.end.min(batches[batches.len() - 1].offsets.end);
+                        self.lock(suspects.start..end, most.min(most_suspects), &state, &mut acquired);
+                    }
+                    break;
+                }
+                wanted -= self.lock(offsets, most, &state, &mut acquired);
             } else {
                 skipped |= self.skip(position..batch.offsets.end);
             }
@@ -168,6 +189,19 @@ impl SharePartition {
         }
         self.tidy();
         (acquired, skipped)
+    }
+
+    /// The first available run in `offsets` that has used up half of its deliveries, and how many of its records may go
+    /// out together: half as many each time, and one on the last. So a poison record takes no other with it.
+    fn first_suspects(&mut self, offsets: Range<i64>, config: &ShareConfig) -> Option<(Range<i64>, i64)> {
+        let limit = config.delivery_count_limit;
+        let threshold = (limit - limit / 2).max(2);
+        self.split_at(offsets.start);
+        let mut runs = self.runs.range(offsets.start..offsets.end.max(offsets.start));
+        let (&first, run) = runs.find(|(_, run)| run.state == State::Available && run.deliveries >= threshold)?;
+        let halvings = (run.deliveries - threshold + 1).min(62);
+        let most = if run.deliveries >= limit - 1 { 1 } else { (run.end - first) >> halvings };
+        Some((first..run.end, most.max(1)))
     }
 
     /// Puts at most `most` new records below `end` in flight, if there is room for any.
@@ -214,8 +248,10 @@ impl SharePartition {
         for acknowledgement in acknowledgements {
             self.check(member_id, acknowledgement, config)?;
         }
+        let mut ended = false;
         for Acknowledgement { offsets, kind } in acknowledgements {
             for run in self.runs_in(offsets.clone()) {
+                ended |= *kind != AcknowledgeType::Renew;
                 match (kind, &mut run.state) {
                     (AcknowledgeType::Renew, State::Locked { until_ms, .. }) => *until_ms = renewed_until_ms,
                     (AcknowledgeType::Release, State::Locked { .. }) => run.release(config),
@@ -223,6 +259,9 @@ impl SharePartition {
                     _ => {}
                 }
             }
+        }
+        if ended {
+            self.report();
         }
         self.tidy();
         Ok(())
@@ -258,6 +297,9 @@ impl SharePartition {
                 run.release(config);
                 released = true;
             }
+        }
+        if released {
+            self.report();
         }
         self.tidy();
         released

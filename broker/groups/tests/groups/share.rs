@@ -77,6 +77,15 @@ fn members_share_partitions_once_they_outnumber_them() {
 }
 
 #[test]
+fn at_kafkas_pace_a_new_partition_is_assigned_by_a_later_heartbeat() {
+    let share = ShareConfig { assigns_new_partitions_later: true, ..ShareConfig::default() };
+    let mut rig = Rig::with(Config { share, ..Config::default() });
+    rig.create_topic("t", 2);
+    assert_eq!(beat(&mut rig, "a", 0), Ok((1, Some(vec![]))));
+    assert_eq!(beat(&mut rig, "a", 1), Ok((2, Some(vec![0, 1]))));
+}
+
+#[test]
 fn a_group_id_belongs_to_one_kind_of_group() {
     let mut rig = started(Config::default());
     assert_eq!(rig.beat(&consumer_join("x", &["t"])), Err(GroupIdNotFound));
@@ -105,9 +114,9 @@ fn only_released_records_come_again_and_the_start_follows_what_is_done() {
 }
 
 #[test]
-fn a_lock_runs_out_unless_it_is_renewed_and_a_record_is_given_up_at_the_delivery_limit() {
+fn a_lock_runs_out_unless_it_is_renewed() {
     let mut rig = started(Config::default());
-    for delivery in 1..=5 {
+    for delivery in 1..=3 {
         assert_eq!(fetch(&mut rig, "a", 10, WHOLE_BATCHES), [(0..10, delivery)]);
         rig.advance(LOCK_MS - 1);
         acknowledge(&mut rig, "a", &[(0..10, Renew)]).unwrap();
@@ -115,7 +124,47 @@ fn a_lock_runs_out_unless_it_is_renewed_and_a_record_is_given_up_at_the_delivery
         assert_eq!(fetch(&mut rig, "b", 10, WHOLE_BATCHES), []);
         rig.advance(1);
     }
-    assert_eq!((fetch(&mut rig, "a", 10, WHOLE_BATCHES), start_offset(&rig)), (vec![], 10));
+}
+
+#[test]
+fn a_poison_record_is_given_up_at_the_delivery_limit_and_takes_no_other_with_it() {
+    const POISON: i64 = 3;
+    let mut rig = started(Config::default());
+    let mut crashes = Vec::new();
+    let mut processed = 0;
+    while let [(offsets, _)] = &fetch(&mut rig, "a", 10, WHOLE_BATCHES)[..] {
+        if offsets.contains(&POISON) {
+            crashes.push(offsets.clone());
+            rig.advance(LOCK_MS);
+        } else {
+            processed += offsets.end - offsets.start;
+            acknowledge(&mut rig, "a", &[(offsets.clone(), Accept)]).unwrap();
+        }
+    }
+    assert_eq!(crashes, [0..10, 0..10, 0..10, 0..5, 3..4]);
+    assert_eq!((processed, start_offset(&rig)), (9, 10));
+}
+
+#[test]
+fn a_partition_that_is_added_to_a_subscribed_topic_is_read_from_its_beginning() {
+    let mut rig = Rig::new();
+    rig.create_topic("t", 2);
+    rig.step(|it, now_ms| it.alter_share_offsets(GROUP, &[new_offset("t", 0, 7)], now_ms)).unwrap();
+    beat(&mut rig, "a", 0).unwrap();
+    assert_eq!(rig.coordinator.share_offsets(GROUP).iter().map(|it| it.start).collect::<Vec<_>>(), [7, 0]);
+}
+
+#[test]
+fn an_assigned_partition_has_no_start_until_it_is_read() {
+    let mut rig = Rig::new();
+    rig.create_topic("t", 1);
+    beat(&mut rig, "a", 0).unwrap();
+    rig.restart();
+    assert_eq!(start_offset(&rig), -1);
+    let access = access(&rig, "a");
+    assert_eq!(rig.step(|it, now_ms| it.share_position(&access, 5, now_ms)), Ok(SharePosition::Unknown));
+    rig.step(|it, now_ms| it.start_share(&access, 7, now_ms)).unwrap();
+    assert_eq!(start_offset(&rig), 7);
 }
 
 #[test]
