@@ -23,7 +23,7 @@ from confluent_kafka.admin import (
 )
 
 from fidelity.wire import Api, Connection, Partition, batch, pack, string
-from harness import PATIENCE_S
+from harness import PATIENCE_S, wait_until, wire
 from harness.rpc import LogClient
 from harness.specs import Filler, request_specs
 
@@ -101,7 +101,8 @@ def walk(broker, link, topic_id, null_lists=False, name=b"secret", **fields):
     offered = link.call(Api.API_VERSIONS, 0, b"")
     offered.take("h")
     values = {"string": name, "bytes": b"", "records": batch(times=[1]), "uuid": topic_id, "Acks": -1}
-    values |= {"ResourceType": 2, "bool": True, "ValidateOnly": False, "MemberEpoch": 0} | fields
+    values |= {"ResourceType": 2, "bool": True, "ValidateOnly": False, "MemberEpoch": 0}
+    values |= {"ResourceTypeFilter": 2, "Operation": 3, "PermissionType": 3} | fields
     answers = {}
     for key, oldest, newest in offered.each(lambda: offered.take("hhh")):
         spec = request_specs()[key]
@@ -194,6 +195,38 @@ def test_a_service_needs_its_topics_and_its_group_and_no_more(start_broker):
     assert first_message().error().code() == KafkaError.GROUP_AUTHORIZATION_FAILED
     grant(broker, acl("g", AclOperation.READ, ResourceType.GROUP, who="User:alice"))
     assert first_message().value() == b"hello"
+
+
+def test_a_pattern_is_assigned_only_the_topics_that_its_subscriber_may_describe(start_broker):
+    broker = start(start_broker, {"group.consumer.heartbeat.interval.ms": 50}, topics=["pay-in:1", "pay-out:1"])
+    grant(broker, acl("g", AclOperation.READ, ResourceType.GROUP), acl("pay-in", AclOperation.READ))
+
+    def assigned():
+        consumer.poll(0.05)
+        members = [member for group in broker.groups() for member in group["members"]]
+        return {partition["topic"] for member in members for partition in member["partitions"]}
+
+    config = {"bootstrap.servers": broker.kafka, "group.id": "g", "group.protocol": "consumer"}
+    with closing(Consumer(config)) as consumer:
+        consumer.subscribe(["^pay-.*"])
+        assert wait_until(assigned, "an assignment") == {"pay-in"}
+        grant(broker, acl("pay-out", AclOperation.READ))
+        wait_until(lambda: assigned() == {"pay-in", "pay-out"}, "the topic that it may now describe")
+        grant(broker, acl("pay-in", AclOperation.DESCRIBE, permission=DENY))
+        wait_until(lambda: assigned() == {"pay-out"}, "the loss of the topic that is now denied")
+
+
+def test_a_topic_is_deleted_by_its_own_permission_or_the_clusters(start_broker):
+    broker = start(start_broker, topics=["kept", "own", "other"])
+
+    def delete(*topics):
+        reply = wire.call(broker.kafka, "DeleteTopics", 1, topic_names=topics, timeout_ms=5000)
+        return [topic["error_code"] for topic in reply["responses"]]
+
+    grant(broker, acl("own", AclOperation.DELETE), acl("k", AclOperation.DESCRIBE, pattern=PREFIXED))
+    assert delete("kept", "known-to-be-missing", "own", "other", "missing") == [29, 3, 0, 29, 29]
+    grant(broker, acl("kafka-cluster", AclOperation.DELETE, ResourceType.BROKER))
+    assert delete("kept", "other", "missing") == [0, 0, 3]
 
 
 def test_acls_are_found_by_filter_deleted_and_kept_across_a_restart(start_broker):

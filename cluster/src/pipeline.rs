@@ -71,6 +71,12 @@ impl Cluster {
         self.0.pipeline.authorizer.is_some()
     }
 
+    /// Whether the ACLs, if any are enforced, let the client do this.
+    pub fn allows(&self, client: &Client, operation: Operation, kind: ResourceType, name: &str) -> bool {
+        let Some(authorizer) = &self.0.pipeline.authorizer else { return true };
+        authorizer.allows(&self.section(), client, operation, kind, name)
+    }
+
     pub fn begin(&self, api: ApiSpec, client: Arc<Client>) -> Exchange {
         let quotas = self.section::<Quotas>();
         let has_quotas = !quotas.0.is_empty() && client.connection.is_some();
@@ -129,8 +135,7 @@ impl ResourceType {
 impl Exchange {
     /// Whether the principal may do this. A handler that lists resources asks it about each.
     pub fn allows(&self, operation: Operation, kind: ResourceType, name: &str) -> bool {
-        let Some(authorizer) = &self.cluster.0.pipeline.authorizer else { return true };
-        authorizer.allows(&self.cluster.section(), &self.call.client, operation, kind, name)
+        self.cluster.allows(&self.call.client, operation, kind, name)
     }
 
     /// What the principal may do to a resource, as the bit field that replies carry.

@@ -53,7 +53,7 @@ impl Epochs {
         if epoch == self.latest()?.epoch {
             return Some((epoch, log_end));
         }
-        if epoch < 0 {
+        if epoch == -1 {
             return None;
         }
         let (up_to, later) = self.0.split_at(self.0.partition_point(|known| known.epoch <= epoch));

@@ -18,6 +18,7 @@ use lowmark_cluster::{AdminError, CLUSTER_NAME, Operation, ResourceType};
 use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Report};
 
+const UNKNOWN: i8 = 0;
 /// In a filter, this code stands for every type, operation or permission.
 const ANY: i8 = 1;
 /// In a filter, this pattern type asks for the ACLs that apply to the name.
@@ -141,6 +142,10 @@ fn described(outcome: Result<Vec<DescribeAclsResource>, ApiError>) -> DescribeAc
 impl Api for DescribeAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
+    fn has_unknown_code(&self) -> bool {
+        [self.resource_type_filter, self.pattern_type_filter, self.operation, self.permission_type].contains(&UNKNOWN)
+    }
+
     fn declare(&self, call: &mut Declaration<'_>) {
         call.cluster(Operation::Describe);
     }
@@ -178,6 +183,12 @@ fn created(outcomes: impl Iterator<Item = Result<(), ApiError>>) -> CreateAclsRe
 
 impl Api for CreateAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+
+    fn has_unknown_code(&self) -> bool {
+        self.creations
+            .iter()
+            .any(|it| [it.resource_type, it.resource_pattern_type, it.operation, it.permission_type].contains(&UNKNOWN))
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.cluster(Operation::Alter);
@@ -257,6 +268,12 @@ fn deleted(outcomes: Vec<Result<Vec<Binding>, ApiError>>) -> DeleteAclsResponse 
 
 impl Api for DeleteAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
+
+    fn has_unknown_code(&self) -> bool {
+        self.filters.iter().any(|it| {
+            [it.resource_type_filter, it.pattern_type_filter, it.operation, it.permission_type].contains(&UNKNOWN)
+        })
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.cluster(Operation::Alter);

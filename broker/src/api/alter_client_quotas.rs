@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
+use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::alter_client_quotas_request::{EntryData, OpData};
 use kafka_protocol::messages::{AlterClientQuotasRequest, AlterClientQuotasResponse, alter_client_quotas_response};
@@ -96,10 +97,16 @@ fn respond(
     request: AlterClientQuotasRequest,
     outcomes: impl Iterator<Item = Result<(), ApiError>>,
 ) -> AlterClientQuotasResponse {
-    let entries = request.entries.into_iter().zip(outcomes).map(|(entry, outcome)| {
-        let entity = entry.entity.into_iter().map(|part| {
-            let answer = alter_client_quotas_response::EntityData::default();
-            answer.with_entity_type(part.entity_type).with_entity_name(part.entity_name)
+    // As in Kafka, an entity that is named twice has only its last outcome.
+    let mut by_entity = IndexMap::new();
+    for (entry, outcome) in request.entries.into_iter().zip(outcomes) {
+        let entity: BTreeMap<_, _> =
+            entry.entity.into_iter().map(|part| (part.entity_type, part.entity_name)).collect();
+        by_entity.insert(entity, outcome);
+    }
+    let entries = by_entity.into_iter().map(|(entity, outcome)| {
+        let entity = entity.into_iter().map(|(kind, name)| {
+            alter_client_quotas_response::EntityData::default().with_entity_type(kind).with_entity_name(name)
         });
         let (code, message) = code_and_message(outcome);
         let answer = alter_client_quotas_response::EntryData::default();

@@ -72,7 +72,7 @@ impl Api for AlterPartitionReassignmentsRequest {
     }
 
     fn refuse(self, version: i16, error: ResponseError) -> AlterPartitionReassignmentsResponse {
-        self.refuse_part(version, error).with_error_code(error.code())
+        self.refuse_part(version, error).with_error_code(error.code()).with_allow_replication_factor_change(true)
     }
 
     fn refuse_part(self, _: i16, error: ResponseError) -> AlterPartitionReassignmentsResponse {

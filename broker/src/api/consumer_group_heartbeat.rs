@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse};
-use lowmark_cluster::{Named, Operation, Resource};
+use lowmark_cluster::{Named, Operation, Resource, ResourceType};
 use lowmark_groups::Refusal;
 
 use super::{Api, Context, Declaration, Report};
@@ -25,10 +25,12 @@ impl Api for ConsumerGroupHeartbeatRequest {
         if let Err(error) = cx.check_consumer_protocol() {
             return self.refuse(cx.version, error);
         }
-        match cx
-            .coordinate(|groups, now_ms| cx.as_caller(|caller| groups.consumer_heartbeat(caller, &self, now_ms)))
-            .await
-        {
+        let step = cx.coordinate(|groups, now_ms| {
+            let allows = |topic: &str| cx.allows(Operation::Describe, ResourceType::Topic, topic);
+            let may_describe = cx.cluster.enforces_acls().then_some(&allows as &dyn Fn(&str) -> bool);
+            cx.as_caller(|caller| groups.consumer_heartbeat(caller, &self, may_describe, now_ms))
+        });
+        match step.await {
             Ok(Ok(response)) => response,
             Ok(Err(Refusal { error, message })) => {
                 self.refuse(cx.version, error).with_error_message(Some(message.into()))

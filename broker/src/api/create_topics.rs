@@ -41,13 +41,13 @@ async fn create(
     let mut new = NewTopic::new(asked.name.as_str(), (asked.num_partitions != -1).then_some(asked.num_partitions));
     new.replication_factor = (asked.replication_factor != -1).then_some(asked.replication_factor);
     for config in &asked.configs {
-        let null = || {
-            ApiError(
-                ResponseError::InvalidConfig,
-                format!("Null value not supported for topic configs: {}", config.name),
-            )
+        let Some(value) = &config.value else {
+            // Kafka checks the name first.
+            cluster.check_new_topic(&NewTopic::new(asked.name.as_str(), Some(1)))?;
+            let cause = format!("Null value not supported for topic configs: {}", config.name);
+            return Err(ApiError(ResponseError::InvalidConfig, cause));
         };
-        new.configs.insert(config.name.to_string(), config.value.as_ref().ok_or_else(null)?.to_string());
+        new.configs.insert(config.name.to_string(), value.to_string());
     }
     new.assignment = match assignment(asked) {
         Ok(assignment) => assignment,

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
-use lowmark_cluster::{Cluster, Named, Operation};
+use lowmark_cluster::{CLUSTER_NAME, Named, Operation, ResourceType};
 use uuid::Uuid;
 
 use super::{Api, Context, Declaration, Key, Parts, Report};
@@ -27,7 +27,8 @@ fn failed((name, id): NameOrId, error: ResponseError, message: String) -> Deleta
     result.with_error_code(error.code()).with_error_message(Some(message.into()))
 }
 
-async fn delete(cluster: &Cluster, asked: &NameOrId) -> Result<DeletableTopicResult, (ResponseError, String)> {
+async fn delete(cx: &Context<'_>, asked: &NameOrId) -> Result<DeletableTopicResult, (ResponseError, String)> {
+    let cluster = &cx.cluster;
     let invalid = |cause: &str| (ResponseError::InvalidRequest, cause.to_owned());
     let unknown = |error: ResponseError| (error, "This server does not host this topic.".to_owned());
     let topic = match (&asked.0, asked.1.is_nil()) {
@@ -36,6 +37,11 @@ async fn delete(cluster: &Cluster, asked: &NameOrId) -> Result<DeletableTopicRes
         (Some(name), true) => cluster.topic(name).ok_or_else(|| unknown(ResponseError::UnknownTopicOrPartition))?,
         (None, false) => cluster.topic_by_id(asked.1).ok_or_else(|| unknown(ResponseError::UnknownTopicId))?,
     };
+    // It may have been created since the request was authorized.
+    let may_delete = |kind, name| cx.allows(Operation::Delete, kind, name);
+    if !may_delete(ResourceType::Topic, &topic.name) && !may_delete(ResourceType::Cluster, CLUSTER_NAME) {
+        return Err(unknown(ResponseError::UnknownTopicOrPartition));
+    }
     let deletion = async {
         cluster.check_changeable()?;
         cluster.delete_topic(topic.id).await
@@ -52,8 +58,14 @@ impl Api for DeleteTopicsRequest {
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.call.details.knows_quota_refusal = call.version >= 5;
+        let may_delete_any =
+            call.cluster.allows(&call.call.client, Operation::Delete, ResourceType::Cluster, CLUSTER_NAME);
         for (name, id) in named(self) {
-            let topic = call.topic(&name.unwrap_or_default(), id, Operation::Delete);
+            let name = name.unwrap_or_default();
+            // Whoever may describe a topic may learn that it does not exist.
+            let is_unknown = id.is_nil() && call.cluster.topic(&name).is_none();
+            let needed = if is_unknown { Operation::Describe } else { Operation::Delete };
+            let topic = call.topic(&name, id, (!may_delete_any).then_some(needed));
             call.changed_topic(topic, Option::unwrap_or_default);
         }
     }
@@ -73,7 +85,7 @@ impl Api for DeleteTopicsRequest {
                 continue;
             }
             let result = match mentions[asked] {
-                1 => delete(&cx.cluster, asked).await,
+                1 => delete(cx, asked).await,
                 _ => Err((ResponseError::InvalidRequest, "Duplicate topic name or id.".into())),
             };
             results.push(result.unwrap_or_else(|(error, message)| failed(asked.clone(), error, message)));

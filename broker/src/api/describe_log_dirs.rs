@@ -59,13 +59,13 @@ impl Api for DescribeLogDirsRequest {
         DescribeLogDirsResponse::default().with_results(vec![folder])
     }
 
-    /// Before v3 there is no top-level error, so a folder without a name carries it.
+    /// Before v3 there is no top-level error, so a folder without a name carries it. A denial is an empty list.
     fn refuse(self, version: i16, error: ResponseError) -> DescribeLogDirsResponse {
-        let response = DescribeLogDirsResponse::default();
-        match version {
-            ..3 => response.with_results(vec![DescribeLogDirsResult::default().with_error_code(error.code())]),
-            _ => response.with_error_code(error.code()),
+        let mut response = DescribeLogDirsResponse::default().with_error_code(error.code());
+        if version < 3 && error != ResponseError::ClusterAuthorizationFailed {
+            response.results.push(DescribeLogDirsResult::default().with_error_code(error.code()));
         }
+        response
     }
 
     fn report(response: &DescribeLogDirsResponse, report: &mut Report<'_>) {

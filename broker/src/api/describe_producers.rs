@@ -1,6 +1,5 @@
-//! DescribeProducers. Any replica answers, as in Kafka. A partition that is named twice is answered once.
+//! DescribeProducers. Any replica answers, as in Kafka.
 
-use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
@@ -10,6 +9,9 @@ use lowmark_cluster::{Named, Operation, check_topic_name};
 use lowmark_storage::ProducerInfo;
 
 use super::{Api, Context, Declaration, answered_by_partition};
+
+/// A small request can name one busy partition many times over.
+const MAX_LISTED_PRODUCERS: usize = 1_000_000;
 
 fn state(info: ProducerInfo) -> ProducerState {
     ProducerState::default()
@@ -34,16 +36,21 @@ fn respond(
     request: &DescribeProducersRequest,
     find: impl Fn(&str, i32) -> Result<Vec<ProducerState>, ResponseError>,
 ) -> DescribeProducersResponse {
-    let mut answered = HashSet::new();
+    let mut listed = 0;
     let topics = request.topics.iter().map(|topic| {
-        let partitions =
-            topic.partition_indexes.iter().filter(|&&index| answered.insert((&topic.name, index))).map(|&index| {
-                let partition = PartitionResponse::default().with_partition_index(index);
-                match find(&topic.name, index) {
-                    Ok(producers) => partition.with_active_producers(producers),
-                    Err(error) => partition.with_error_code(error.code()),
+        let partitions = topic.partition_indexes.iter().map(|&index| {
+            let partition = PartitionResponse::default().with_partition_index(index);
+            if listed > MAX_LISTED_PRODUCERS {
+                return partition.with_error_code(ResponseError::InvalidRequest.code());
+            }
+            match find(&topic.name, index) {
+                Ok(producers) => {
+                    listed += producers.len();
+                    partition.with_active_producers(producers)
                 }
-            });
+                Err(error) => partition.with_error_code(error.code()),
+            }
+        });
         TopicResponse::default().with_name(topic.name.clone()).with_partitions(partitions.collect())
     });
     DescribeProducersResponse::default().with_topics(topics.collect())

@@ -12,6 +12,7 @@ use kafka_protocol::messages::{DescribeTopicPartitionsRequest, DescribeTopicPart
 use lowmark_cluster::{Named, Operation, Partition, ResourceType, check_topic_name, is_internal_topic};
 
 use super::metadata::broker_ids;
+use super::repeats::keep_first_mentions;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn describe(partition: &Partition) -> PartitionResult {
@@ -67,6 +68,10 @@ fn page<'a>(
 impl Api for DescribeTopicPartitionsRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=0;
     const NAMES: &'static [Named] = &[Named::Topic];
+
+    fn drop_repeats(&mut self) {
+        keep_first_mentions(&mut self.topics, |topic| topic.name.clone());
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         call.each(ResourceType::Topic, self.topics.iter().map(|topic| topic.name.as_str()), Operation::Describe);

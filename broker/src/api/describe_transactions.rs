@@ -7,9 +7,11 @@ use indexmap::IndexSet;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_transactions_response::{TopicData, TransactionState};
 use kafka_protocol::messages::{DescribeTransactionsRequest, DescribeTransactionsResponse, TopicName};
+use kafka_protocol::protocol::Encodable;
 use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::Transaction;
 
+use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn describe(transaction: Transaction) -> TransactionState {
@@ -29,10 +31,19 @@ fn respond(
     request: DescribeTransactionsRequest,
     find: impl Fn(&str) -> Result<Transaction, ResponseError>,
 ) -> DescribeTransactionsResponse {
-    let states = request.transactional_ids.into_iter().collect::<IndexSet<_>>().into_iter().map(|id| {
+    let states = request.transactional_ids.iter().cloned().map(|id| {
         let failed = |error: ResponseError| TransactionState::default().with_error_code(error.code());
         find(&id).map_or_else(failed, describe).with_transactional_id(id)
     });
+    match collect_reply(states, |state| state.compute_size(0).unwrap_or(0)) {
+        Ok(states) => DescribeTransactionsResponse::default().with_transaction_states(states),
+        Err(error) => refused(request, error),
+    }
+}
+
+fn refused(request: DescribeTransactionsRequest, error: ResponseError) -> DescribeTransactionsResponse {
+    let failed = TransactionState::default().with_error_code(error.code());
+    let states = request.transactional_ids.into_iter().map(|id| failed.clone().with_transactional_id(id));
     DescribeTransactionsResponse::default().with_transaction_states(states.collect())
 }
 
@@ -66,7 +77,7 @@ impl Api for DescribeTransactionsRequest {
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> DescribeTransactionsResponse {
-        respond(self, |_| Err(error))
+        refused(self, error)
     }
 
     answered_by_resource! {

@@ -34,8 +34,9 @@ pub(super) fn isolation(level: i8) -> Isolation {
 }
 
 fn refused(error: ResponseError, version: i16) -> PartitionData {
-    let is_unknown = matches!(error, ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId);
-    let data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(is_unknown.then(Vec::new));
+    use ResponseError::{TopicAuthorizationFailed, UnknownTopicId, UnknownTopicOrPartition};
+    let is_unread = matches!(error, UnknownTopicOrPartition | UnknownTopicId | TopicAuthorizationFailed);
+    let data = PartitionData::default().with_high_watermark(-1).with_aborted_transactions(is_unread.then(Vec::new));
     data.with_error_code(super::storage_error_for(error, version >= 6).code())
 }
 

@@ -36,7 +36,10 @@ impl Api for JoinGroupRequest {
     }
 
     fn refuse(self, version: i16, error: ResponseError) -> JoinGroupResponse {
-        let response = JoinGroupResponse::default().with_protocol_name(None).with_member_id(self.member_id);
+        let mut response = JoinGroupResponse::default().with_protocol_name(None);
+        if error != ResponseError::GroupAuthorizationFailed {
+            response.member_id = self.member_id;
+        }
         for_version(response.with_error_code(error.code()), version)
     }
 

@@ -15,6 +15,7 @@ use lowmark_cluster::{
 };
 
 use super::describe_cluster::cluster_operations;
+use super::repeats::keep_first_mentions;
 use super::{Api, Context, Declaration, Key, Parts, Report};
 
 /// One request creates at most this many topics. The rest are reported unknown, so the client asks again.
@@ -103,6 +104,12 @@ async fn find(
 impl Api for MetadataRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=13;
     const NAMES: &'static [Named] = &[Named::Topic];
+
+    fn drop_repeats(&mut self) {
+        if let Some(topics) = &mut self.topics {
+            keep_first_mentions(topics, |topic| (topic.name.clone(), topic.topic_id));
+        }
+    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         for topic in self.topics.iter().flatten() {

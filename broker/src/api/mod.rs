@@ -109,6 +109,11 @@ pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'st
     /// What [`Self::declare`] can name.
     const NAMES: &'static [Named] = &[];
 
+    /// Whether a field has a code that Kafka's parser refuses.
+    fn has_unknown_code(&self) -> bool {
+        false
+    }
+
     /// Drops the mentions of a partition that Kafka would not see. See [`repeats`].
     fn drop_repeats(&mut self) {}
 

@@ -7,13 +7,13 @@ use kafka_protocol::messages::offset_delete_response::{OffsetDeleteResponseParti
 use kafka_protocol::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 use lowmark_cluster::{Named, Operation};
 
-use super::{Api, Context, Declaration, answered_by_partition, error_code};
+use super::{Api, Context, Declaration, Exchange, answered_by_partition, error_code};
 
 fn respond(
     request: OffsetDeleteRequest,
     mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
 ) -> OffsetDeleteResponse {
-    let topics = request.topics.into_iter().map(|topic| {
+    let topics = request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(asked.partition_index)
@@ -51,6 +51,13 @@ impl Api for OffsetDeleteRequest {
 
     fn refuse(self, _: i16, error: ResponseError) -> OffsetDeleteResponse {
         OffsetDeleteResponse::default().with_error_code(error.code())
+    }
+
+    /// An error for the group takes the place of those for topics that were refused.
+    fn finish(response: &mut OffsetDeleteResponse, _: &mut Exchange) {
+        if response.error_code != 0 {
+            response.topics.clear();
+        }
     }
 
     answered_by_partition! {

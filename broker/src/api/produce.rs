@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
@@ -57,9 +58,14 @@ struct Applied {
 fn is_found_by_log(fault: &BatchError, records: &[u8]) -> bool {
     match fault {
         BatchError::RefusedRecords(_) | BatchError::InvalidRecord { .. } | BatchError::ProducerSetAppendTime => true,
-        BatchError::InvalidBatch(_) => BatchHeader::parse(records).is_ok_and(|header| header.base_offset.0 != 0),
+        BatchError::InvalidBatch(_) => only_batch(records).is_some(),
         _ => false,
     }
+}
+
+/// The header, if the records are one whole batch. Kafka refuses anything else before it looks further.
+fn only_batch(records: &[u8]) -> Option<BatchHeader> {
+    BatchHeader::parse(records).ok().filter(|header| header.size_bytes == records.len())
 }
 
 async fn append(
@@ -68,12 +74,8 @@ async fn append(
     partition: Arc<Partition>,
     records: &Bytes,
 ) -> Result<Receipt, AppendFailure> {
-    let acks = match request.acks {
-        -1 => Acks::All,
-        0 | 1 => Acks::Leader,
-        _ => return Err(AppendFailure::Request(ResponseError::InvalidRequiredAcks)),
-    };
-    if cx.version < 7 && BatchHeader::parse(records).is_ok_and(|header| header.codec() == Ok(Codec::Zstd)) {
+    let header = only_batch(records);
+    if cx.version < 7 && header.is_some_and(|header| header.codec() == Ok(Codec::Zstd)) {
         return Err(AppendFailure::Request(ResponseError::UnsupportedCompressionType));
     }
     let access = cx.access(-1);
@@ -84,14 +86,22 @@ async fn append(
             AppendFailure::Append(error, partition.bounds().start)
         }
         _ => AppendFailure::Log(error),
-    })?;
+    });
+    let Some(header) = header else {
+        return Err(batch.err().unwrap_or(AppendFailure::Request(ResponseError::InvalidRecord)));
+    };
+    // As in Kafka, the transaction is checked before the acks and the batch.
     let write = || {
-        partition.append(&batch, access, acks, None).map_err(|error| match error {
+        let acks = match request.acks {
+            -1 => Acks::All,
+            0 | 1 => Acks::Leader,
+            _ => return Err(AppendFailure::Request(ResponseError::InvalidRequiredAcks)),
+        };
+        partition.append(&batch?, access, acks, None).map_err(|error| match error {
             PartitionError::Append(_) => AppendFailure::Append(error, partition.bounds().start),
             other => AppendFailure::Log(other),
         })
     };
-    let header = batch.header();
     let (Some(transactional_id), Some(producer), true) =
         (&request.transactional_id, header.producer(), header.is_transactional())
     else {
@@ -157,6 +167,11 @@ impl Api for ProduceRequest {
     const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
 
     fn drop_repeats(&mut self) {
+        // A mention that is no single batch fails its partition, wherever it stands.
+        let is_malformed = |data: &PartitionProduceData| data.records.as_deref().and_then(only_batch).is_none();
+        for topic in self.topic_data.iter_mut().filter(|topic| topic.partition_data.len() > 1) {
+            topic.partition_data.sort_by_key(is_malformed);
+        }
         keep_last_mentions(
             &mut self.topic_data,
             |topic| (topic.name.clone(), topic.topic_id),

@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::alter_user_scram_credentials_request::ScramCredentialUpsertion;
+use kafka_protocol::messages::alter_user_scram_credentials_request::{
+    ScramCredentialDeletion, ScramCredentialUpsertion,
+};
 use kafka_protocol::messages::alter_user_scram_credentials_response::AlterUserScramCredentialsResult;
 use kafka_protocol::messages::describe_user_scram_credentials_response::{
     CredentialInfo, DescribeUserScramCredentialsResult,
@@ -40,6 +42,10 @@ fn refusal(error: ResponseError, cause: &str) -> ApiError {
     ApiError(error, cause.into())
 }
 
+fn missing() -> ApiError {
+    refusal(ResponseError::ResourceNotFound, "Attempt to delete a user credential that does not exist")
+}
+
 impl ScramCredentials {
     pub fn get(&self, user: &str, mechanism: Mechanism) -> Option<&ScramCredential> {
         let (code, _) = MECHANISMS.iter().find(|(_, known)| *known == mechanism)?;
@@ -51,8 +57,6 @@ impl ScramCredentials {
             self.0.entry(user.into()).or_default().insert(code, credential);
             return Ok(());
         }
-        let missing =
-            || refusal(ResponseError::ResourceNotFound, "Attempt to delete a user credential that does not exist");
         let credentials = self.0.get_mut(user).ok_or_else(missing)?;
         credentials.remove(&code).ok_or_else(missing)?;
         if credentials.is_empty() {
@@ -104,7 +108,8 @@ impl Api for DescribeUserScramCredentialsRequest {
         let (code, message) = code_and_message(Err(error.into()));
         let result =
             DescribeUserScramCredentialsResult::default().with_error_code(code).with_error_message(message.clone());
-        let results = self.users.into_iter().flatten().map(|user| result.clone().with_user(user.name));
+        // Kafka gives a result for each user, and leaves out the names.
+        let results = self.users.iter().flatten().map(|_| result.clone());
         let response = DescribeUserScramCredentialsResponse::default().with_results(results.collect());
         response.with_error_code(code).with_error_message(message)
     }
@@ -123,11 +128,19 @@ fn mechanism(user: &str, code: i8) -> Result<Mechanism, ApiError> {
     found.ok_or_else(|| refusal(ResponseError::UnsupportedSaslMechanism, "Unknown SCRAM mechanism"))
 }
 
+fn deletion(asked: &ScramCredentialDeletion, stored: &ScramCredentials) -> Result<Change, ApiError> {
+    stored.get(&asked.name, mechanism(&asked.name, asked.mechanism)?).ok_or_else(missing)?;
+    Ok((asked.mechanism, None))
+}
+
 fn upsertion(asked: &ScramCredentialUpsertion) -> Result<Change, ApiError> {
     let mechanism = mechanism(&asked.name, asked.mechanism)?;
     if !ITERATIONS.contains(&asked.iterations) {
         let cause = if asked.iterations < *ITERATIONS.start() { "Too few iterations" } else { "Too many iterations" };
         return Err(refusal(ResponseError::UnacceptableCredential, cause));
+    }
+    if asked.salted_password.is_empty() {
+        return Err(refusal(ResponseError::UnacceptableCredential, "The salted password is empty"));
     }
     let credential =
         ScramCredential::new(mechanism, asked.iterations.unsigned_abs(), &asked.salt, &asked.salted_password);
@@ -135,11 +148,11 @@ fn upsertion(asked: &ScramCredentialUpsertion) -> Result<Change, ApiError> {
 }
 
 /// One change for each user that the request names.
-fn changes(request: &AlterUserScramCredentialsRequest) -> IndexMap<String, Result<Change, ApiError>> {
-    let deletions = request
-        .deletions
-        .iter()
-        .map(|asked| (&asked.name, mechanism(&asked.name, asked.mechanism).map(|_| (asked.mechanism, None))));
+fn changes(
+    request: &AlterUserScramCredentialsRequest,
+    stored: &ScramCredentials,
+) -> IndexMap<String, Result<Change, ApiError>> {
+    let deletions = request.deletions.iter().map(|asked| (&asked.name, deletion(asked, stored)));
     let upsertions = request.upsertions.iter().map(|asked| (&asked.name, upsertion(asked)));
     let mut changes = IndexMap::<_, Result<Change, ApiError>>::new();
     for (user, change) in deletions.chain(upsertions) {
@@ -174,7 +187,7 @@ impl Api for AlterUserScramCredentialsRequest {
     }
 
     async fn handle(self, cx: &mut Context<'_>) -> AlterUserScramCredentialsResponse {
-        let changes = changes(&self);
+        let changes = changes(&self, &cx.cluster.section());
         let store = cx.cluster.update_section(|stored: &mut ScramCredentials| {
             let mut outcomes = Vec::new();
             for (user, change) in changes {
@@ -187,7 +200,7 @@ impl Api for AlterUserScramCredentialsRequest {
     }
 
     fn refuse(self, _: i16, error: ResponseError) -> AlterUserScramCredentialsResponse {
-        respond(changes(&self).into_keys().map(|user| (user, Err(error.into()))))
+        respond(changes(&self, &ScramCredentials::default()).into_keys().map(|user| (user, Err(error.into()))))
     }
 
     fn report(response: &AlterUserScramCredentialsResponse, report: &mut Report<'_>) {

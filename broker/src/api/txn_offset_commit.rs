@@ -35,6 +35,9 @@ async fn commit(cx: &Context<'_>, request: &TxnOffsetCommitRequest) -> Result<Pa
         })
     });
     let offsets: Vec<_> = offsets.collect();
+    if !offsets.iter().any(|offset| cx.cluster.partition(offset.topic, offset.partition).is_ok()) {
+        return Err(ResponseError::UnknownTopicOrPartition);
+    }
     let route = cx.route(&request.group_id);
     let write = TransactionalWrite {
         transactional_id: &request.transactional_id,

@@ -27,8 +27,9 @@ pub struct Profile {
     pub recompresses: bool,
     /// Whether a follower serves consumers even without a `replica.selector.class`.
     pub followers_serve_consumers: bool,
-    /// Whether a partition that a request names twice counts only once.
-    pub drops_repeats: bool,
+    /// Whether requests are read as Kafka's parser reads them: a partition that is named twice counts only once, and a
+    /// code that it refuses closes the connection.
+    pub parses_as_kafka: bool,
     /// What ApiVersions reports as supported and finalized.
     pub features: &'static [FeatureLevel],
     api_column: usize,
@@ -100,7 +101,7 @@ impl Profile {
             has_configs: true,
         },
         recompresses: false,
-        drops_repeats: false,
+        parses_as_kafka: false,
         followers_serve_consumers: false,
         features: &[],
         api_column: 0,
@@ -122,7 +123,7 @@ impl Profile {
             has_configs: false,
         },
         recompresses: true,
-        drops_repeats: true,
+        parses_as_kafka: true,
         followers_serve_consumers: true,
         features: &[feature(Feature::Metadata, 1..=21)],
         api_column: 1,
@@ -149,7 +150,7 @@ impl Profile {
             has_configs: true,
         },
         recompresses: true,
-        drops_repeats: true,
+        parses_as_kafka: true,
         followers_serve_consumers: true,
         features: &[
             feature(Feature::Metadata, 7..=33),

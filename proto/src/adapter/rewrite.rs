@@ -34,7 +34,7 @@ pub(super) enum Step {
     FromTag(&'static [u8], &'static [Step]),
     TopicIdToName,
     TopicNameToId,
-    /// Copies a partition's error code, unless the id of its topic was unknown.
+    /// Copies a partition's error code, unless the id of its topic was unknown and the request as a whole allowed.
     PartitionError,
 }
 
@@ -135,7 +135,10 @@ impl<'a> Rewriter<'a> {
             }
             Step::PartitionError => {
                 let own = i16::from_be_bytes(self.number()?);
-                let code = if self.in_unknown_topic { ResponseError::UnknownTopicId.code() } else { own };
+                let denials =
+                    [ResponseError::GroupAuthorizationFailed, ResponseError::TransactionalIdAuthorizationFailed];
+                let is_denied = denials.iter().any(|denial| denial.code() == own);
+                let code = if self.in_unknown_topic && !is_denied { ResponseError::UnknownTopicId.code() } else { own };
                 out.extend(code.to_be_bytes());
             }
         }

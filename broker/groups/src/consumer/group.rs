@@ -28,6 +28,8 @@ pub(crate) struct ConsumerGroup {
     /// The serial of the cluster's topics when `topics` was last compared with them.
     pub(super) checked_serial: Option<u64>,
     pub(super) patterns: BTreeMap<String, Regex>,
+    /// By member: the topics that its pattern matches and that it may not describe. Each heartbeat renews its entry.
+    pub(super) hidden: BTreeMap<String, BTreeSet<String>>,
     /// The partitions of `topics` that are in no member's target. It is unknown once `topics` has changed.
     pub(super) unassigned: Option<Partitions>,
     /// When the targets were last computed.
@@ -148,6 +150,7 @@ impl ConsumerGroup {
                     unassigned.extend(&member.target);
                 }
                 self.take_member(id);
+                self.hidden.remove(id);
             }
             // Written only beside the subscription's tombstone, to let compaction forget the member.
             ConsumerChange::Target(_, None) | ConsumerChange::Current(_, None) => {}

@@ -19,6 +19,7 @@ impl ConsumerGroup {
         &mut self,
         caller: &Caller,
         request: &Request,
+        may_describe: Option<&dyn Fn(&str) -> bool>,
         step: &mut Step,
     ) -> Result<Response, Refusal> {
         let member_id = match request.member_id.as_str() {
@@ -44,6 +45,9 @@ impl ConsumerGroup {
         self.check_memory(&member_id, &subscription, step)?;
         if request.member_epoch == JOIN {
             self.take_over(&member_id, instance_id, step);
+        }
+        if let Some(may_describe) = may_describe {
+            self.hide_topics(&member_id, &subscription.regex, may_describe, step);
         }
         let resubscribed = self.subscribe(&member_id, subscription, step);
         let reassigned = self.reconcile(&member_id, owned.as_ref(), resubscribed, step);

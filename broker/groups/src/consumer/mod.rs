@@ -67,11 +67,12 @@ fn by_id(partitions: &NamedPartitions, topics: &Catalog) -> Partitions {
 }
 
 impl Coordinator {
-    /// ConsumerGroupHeartbeat.
+    /// ConsumerGroupHeartbeat. Where ACLs are enforced, `may_describe` says which topics a pattern may match.
     pub fn consumer_heartbeat(
         &mut self,
         caller: &Caller,
         request: &ConsumerGroupHeartbeatRequest,
+        may_describe: Option<&dyn Fn(&str) -> bool>,
         now_ms: i64,
     ) -> Result<ConsumerGroupHeartbeatResponse, Refusal> {
         validate::check_heartbeat(request, caller.version, &self.config)?;
@@ -93,7 +94,7 @@ impl Coordinator {
                 group.upgrade(step)?;
             }
             match group {
-                Group::Consumer(group) => group.heartbeat(caller, request, step),
+                Group::Consumer(group) => group.heartbeat(caller, request, may_describe, step),
                 Group::Classic(_) | Group::Share(_) => Err(not_found(group_id, Some(group), "consumer")),
             }
         });

@@ -44,6 +44,43 @@ impl ConsumerGroup {
         resubscribed
     }
 
+    /// Notes which topics the member's pattern must leave out, before its subscription is stored.
+    pub(super) fn hide_topics(
+        &mut self,
+        member_id: &str,
+        regex: &str,
+        may_describe: &dyn Fn(&str) -> bool,
+        step: &mut Step,
+    ) {
+        if !regex.is_empty() && !self.patterns.contains_key(regex) {
+            self.patterns.extend(pattern::compile(regex).map(|compiled| (regex.to_owned(), compiled)));
+        }
+        let mut hidden = BTreeSet::new();
+        if let Some(pattern) = self.patterns.get(regex) {
+            let matched = step.topics.all().keys().filter(|name| pattern.is_match(name));
+            hidden.extend(matched.filter(|name| !may_describe(name)).cloned());
+        }
+        let before = self.hidden.remove(member_id).unwrap_or_default();
+        if hidden != before {
+            self.checked_serial = None;
+        }
+        // Such a topic may stay in the group for another subscription's sake, so that nothing else raises the epoch.
+        let is_in_use = |name: &String| self.topics.contains_key(name);
+        if self.members.contains_key(member_id) && hidden.symmetric_difference(&before).any(is_in_use) {
+            self.raise_epoch("a member's permissions changed", step);
+        }
+        if !hidden.is_empty() {
+            self.hidden.insert(member_id.to_owned(), hidden);
+        }
+    }
+
+    /// Whether `regex` matches the topic, and all who subscribe to it may describe the topic.
+    fn pattern_covers(&self, regex: &str, topic: &str) -> bool {
+        let subscribes = |id| self.members.get(id).is_some_and(|member| member.subscription.regex == regex);
+        self.patterns.get(regex).is_some_and(|pattern| pattern.is_match(topic))
+            && !self.hidden.iter().any(|(id, hidden)| hidden.contains(topic) && subscribes(id))
+    }
+
     /// Looks up the subscribed topics afresh, and says whether they changed.
     pub(super) fn refresh_topics(&mut self, step: &mut Step) -> bool {
         self.patterns.retain(|regex, _| self.index.regexes.count(regex) > 0);
@@ -54,7 +91,7 @@ impl ConsumerGroup {
         }
         let all = step.topics.all();
         let named = self.index.topics.keys().filter_map(|name| all.get_key_value(name));
-        let matched = self.patterns.values().flat_map(|it| all.iter().filter(|(name, _)| it.is_match(name)));
+        let matched = self.patterns.keys().flat_map(|it| all.iter().filter(|(name, _)| self.pattern_covers(it, name)));
         let found: BTreeMap<_, _> = named.chain(matched).collect();
         self.checked_serial = Some(step.topics.serial());
         if found.iter().map(|(name, info)| (*name, *info)).eq(&self.topics) {
@@ -122,10 +159,10 @@ impl ConsumerGroup {
 
     /// The partition count of each topic of a subscription.
     pub(super) fn topics_of(&self, subscription: &Subscription) -> BTreeMap<Uuid, i32> {
-        let pattern = self.patterns.get(&subscription.regex);
-        let wanted = self.topics.iter().filter(|(name, _)| {
-            subscription.topics.contains(*name) || pattern.is_some_and(|pattern| pattern.is_match(name))
-        });
+        let wanted = self
+            .topics
+            .iter()
+            .filter(|(name, _)| subscription.topics.contains(*name) || self.pattern_covers(&subscription.regex, name));
         wanted.map(|(_, info)| (info.id, info.partitions)).collect()
     }
 

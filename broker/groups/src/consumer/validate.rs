@@ -13,7 +13,7 @@ pub(super) fn check_heartbeat(
     config: &Config,
 ) -> Result<(), Refusal> {
     // From version 1 the client makes up its own member id.
-    let needs_member_id = version >= 1 || request.member_epoch != JOIN;
+    let needs_member_id = version >= 1 || ![JOIN, AWAY].contains(&request.member_epoch);
     check_name("MemberId", Some(request.member_id.as_str()).filter(|id| needs_member_id || !id.is_empty()))?;
     check_name("GroupId", Some(&request.group_id))?;
     check_name("InstanceId", request.instance_id.as_deref())?;

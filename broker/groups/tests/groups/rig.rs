@@ -307,7 +307,8 @@ impl Rig {
         request: &ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
         let caller = Caller { client_id: "client", client_host: "/127.0.0.1", version: 1 };
-        self.step(|coordinator, now_ms| coordinator.consumer_heartbeat(&caller, request, now_ms)).map_err(|it| it.error)
+        self.step(|coordinator, now_ms| coordinator.consumer_heartbeat(&caller, request, None, now_ms))
+            .map_err(|it| it.error)
     }
 
     pub fn commit(&mut self, committer: Committer, offset: NewOffset) -> Outcome {
