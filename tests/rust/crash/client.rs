@@ -238,7 +238,7 @@ impl<'a> Client<'a> {
                 retention_bytes: self.dynamic_config(TOPIC_RESOURCE, name, "retention.bytes").await?,
                 records: self.committed_records(name).await?,
                 committed_offset,
-                accepted: share::start_offset(&mut self.link, name).await?,
+                accepted: share::start_offset(self.broker, name)?,
             };
             state.topics.insert(name.into(), topic);
         }

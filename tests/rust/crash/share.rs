@@ -4,16 +4,12 @@ use anyhow::{Context, Result};
 use kafka_protocol::messages::alter_share_group_offsets_request::{
     AlterShareGroupOffsetsRequestPartition, AlterShareGroupOffsetsRequestTopic,
 };
-use kafka_protocol::messages::describe_share_group_offsets_request::{
-    DescribeShareGroupOffsetsRequestGroup, DescribeShareGroupOffsetsRequestTopic,
-};
 use kafka_protocol::messages::share_acknowledge_request::{
     AcknowledgePartition, AcknowledgeTopic, AcknowledgementBatch,
 };
 use kafka_protocol::messages::share_fetch_request::{FetchPartition, FetchTopic};
-use kafka_protocol::messages::{
-    AlterShareGroupOffsetsRequest, DescribeShareGroupOffsetsRequest, ShareAcknowledgeRequest, ShareFetchRequest,
-};
+use kafka_protocol::messages::{AlterShareGroupOffsetsRequest, ShareAcknowledgeRequest, ShareFetchRequest};
+use lowmark::Broker;
 use lowmark_net::client::{Connection, text};
 use uuid::Uuid;
 
@@ -67,16 +63,12 @@ pub async fn accept_from(link: &mut Connection, topic_id: Uuid, offset: i64) -> 
     check(reply.responses[0].partitions[0].error_code)
 }
 
-/// Returns the offset below which the group has accepted all of `topic`.
-pub async fn start_offset(link: &mut Connection, topic: &str) -> Result<usize> {
-    let topic =
-        DescribeShareGroupOffsetsRequestTopic::default().with_topic_name(topic_name(topic)).with_partitions(vec![0]);
-    let group =
-        DescribeShareGroupOffsetsRequestGroup::default().with_group_id(text(GROUP)).with_topics(Some(vec![topic]));
-    let group =
-        link.call_at(0, &DescribeShareGroupOffsetsRequest::default().with_groups(vec![group])).await?.groups.remove(0);
-    check(group.error_code)?;
-    let partition = &group.topics[0].partitions[0];
-    check(partition.error_code)?;
-    Ok(partition.start_offset.max(0) as usize)
+/// Returns the offset below which the group has accepted all of `topic`. Kafka's API would give one that trails it.
+pub fn start_offset(broker: &Broker, topic: &str) -> Result<usize> {
+    if !broker.groups()?.iter().any(|id| id == GROUP) {
+        return Ok(0);
+    }
+    let partitions = broker.group(GROUP)?.partitions;
+    let start = partitions.iter().find(|partition| partition.topic == topic).and_then(|partition| partition.committed);
+    Ok(start.unwrap_or(0) as usize)
 }
