@@ -9,6 +9,7 @@ use lowmark_records::Producer;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::quota::MeterCache;
 use crate::{BrokerId, Isolation, Served};
 
 /// Kafka's name for the one resource of type [`ResourceType::Cluster`].
@@ -93,6 +94,7 @@ pub struct Client {
     pub connection: Option<u64>,
     /// The broker that the client connected to. gRPC and HTTP reach no one broker.
     pub broker: Option<BrokerId>,
+    pub meters: MeterCache,
 }
 
 /// One request.
@@ -249,6 +251,7 @@ impl Client {
             host: None,
             connection: None,
             broker: None,
+            meters: MeterCache::default(),
         }
     }
 }

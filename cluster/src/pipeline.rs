@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 
 use crate::acl::Authorizer;
 use crate::config::{BrokerConfig, Profile};
-use crate::quota::{CONSUMER_BYTE_RATE, Meters, PRODUCER_BYTE_RATE, Quotas, REQUEST_PERCENTAGE};
+use crate::quota::{CONSUMER_BYTE_RATE, ClientMeters, Meters, PRODUCER_BYTE_RATE, Quotas, REQUEST_PERCENTAGE};
 use crate::{ApiSpec, Call, Client, Cluster, Details, Effects, Operation, Outcome, Resource, ResourceType};
 
 /// How the lab sees every request, and changes its fate.
@@ -52,7 +52,7 @@ pub struct Exchange {
     pub cluster: Cluster,
     pub call: Call,
     /// `None` if none is set. They are for Kafka's clients alone, which can be told their throttle time.
-    quotas: Option<Arc<Quotas>>,
+    quotas: Option<Arc<ClientMeters>>,
 }
 
 impl Pipeline {
@@ -80,6 +80,7 @@ impl Cluster {
     pub fn begin(&self, api: ApiSpec, client: Arc<Client>) -> Exchange {
         let quotas = self.section::<Quotas>();
         let has_quotas = !quotas.0.is_empty() && client.connection.is_some();
+        let quotas = has_quotas.then(|| self.0.pipeline.meters.of_client(quotas, &client));
         let call = Call {
             id: self.0.pipeline.last_call.fetch_add(1, Ordering::Relaxed) + 1,
             api,
@@ -96,7 +97,7 @@ impl Cluster {
             outcome: Outcome::Abandoned,
             effects: Effects::default(),
         };
-        Exchange { cluster: self.clone(), call, quotas: has_quotas.then_some(quotas) }
+        Exchange { cluster: self.clone(), call, quotas }
     }
 
     pub fn new_connection_id(&self) -> u64 {
@@ -151,12 +152,12 @@ impl Exchange {
     /// The most that the client's quota lets one fetch return.
     pub fn max_fetch_bytes(&self) -> usize {
         let meters = &self.cluster.0.pipeline.meters;
-        self.quotas.as_ref().map_or(usize::MAX, |quotas| meters.max_fetch_bytes(quotas, &self.call.client))
+        self.quotas.as_ref().map_or(usize::MAX, |quotas| meters.max_fetch_bytes(quotas))
     }
 
     /// Whether it is worth measuring the handler for [`Self::count_time`].
     pub fn has_quotas(&self) -> bool {
-        self.quotas.is_some()
+        self.quotas.as_ref().is_some_and(|quotas| quotas.meters_time())
     }
 
     /// Counts the time for which the request kept a worker busy.
@@ -165,11 +166,11 @@ impl Exchange {
     }
 
     fn count(&mut self, key: &'static str, amount: f64) {
-        self.throttle(|meters, quotas, call| meters.record(quotas, &call.client, key, amount));
+        self.throttle(|meters, quotas, _| meters.record(quotas, key, amount));
     }
 
     /// Runs `meter` if there are quotas, and applies the throttle time that it gives.
-    fn throttle(&mut self, meter: impl FnOnce(&Meters, &Quotas, &mut Call) -> u32) {
+    fn throttle(&mut self, meter: impl FnOnce(&Meters, &ClientMeters, &mut Call) -> u32) {
         let Some(quotas) = &self.quotas else { return };
         let throttle_ms = meter(&self.cluster.0.pipeline.meters, quotas, &mut self.call);
         let effects = &mut self.call.effects;

@@ -1,6 +1,7 @@
 //! Client quotas: what is set, and the meters that turn a rate above its quota into a throttle time.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kafka_protocol::ResponseError;
@@ -86,6 +87,42 @@ type Samples = VecDeque<(Instant, f64)>;
 /// Each broker meters for itself, as in Kafka.
 type MeterKey = (Option<BrokerId>, &'static str, QuotaEntity);
 
+/// A quota that applies to a client, and the meter that the client shares with the others of its entity.
+#[derive(Debug)]
+struct Meter {
+    key: &'static str,
+    bound: f64,
+    samples: Arc<Mutex<Samples>>,
+}
+
+/// The meters of one client under one state of the quotas.
+#[derive(Debug)]
+pub(crate) struct ClientMeters {
+    quotas: Arc<Quotas>,
+    meters: Vec<Meter>,
+}
+
+/// Keeps a client's meters between its requests, since finding them costs more than the rest of a small request.
+#[derive(Debug, Default)]
+pub struct MeterCache(Mutex<Option<Arc<ClientMeters>>>);
+
+/// A client is copied in order to change its id or principal, so the copy has to find its own meters.
+impl Clone for MeterCache {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl ClientMeters {
+    fn get(&self, key: &str) -> Option<&Meter> {
+        self.meters.iter().find(|meter| meter.key == key)
+    }
+
+    pub fn meters_time(&self) -> bool {
+        self.get(REQUEST_PERCENTAGE).is_some()
+    }
+}
+
 pub(crate) struct Meters {
     window: Duration,
     windows: u32,
@@ -97,7 +134,7 @@ pub(crate) struct Meters {
 }
 
 struct MeterState {
-    meters: HashMap<MeterKey, Samples>,
+    meters: HashMap<MeterKey, Arc<Mutex<Samples>>>,
     sweep_at: usize,
 }
 
@@ -118,25 +155,52 @@ impl Meters {
         self.window * (self.windows - 1).max(1)
     }
 
+    fn is_recent(&self, &(began, _): &(Instant, f64), now: Instant) -> bool {
+        now.duration_since(began) < self.window * self.windows
+    }
+
+    fn samples_of(&self, key: MeterKey) -> Arc<Mutex<Samples>> {
+        let mut state = self.state.lock();
+        if state.meters.len() >= state.sweep_at {
+            let now = Instant::now();
+            state.meters.retain(|_, samples| {
+                let has_client = Arc::strong_count(samples) > 1;
+                has_client || samples.lock().back().is_some_and(|last| self.is_recent(last, now))
+            });
+            state.sweep_at = FIRST_SWEEP_AT.max(state.meters.len() * 2);
+        }
+        state.meters.entry(key).or_default().clone()
+    }
+
+    pub fn of_client(&self, quotas: Arc<Quotas>, client: &Client) -> Arc<ClientMeters> {
+        let mut cached = client.meters.0.lock();
+        if let Some(known) = &*cached
+            && Arc::ptr_eq(&known.quotas, &quotas)
+        {
+            return known.clone();
+        }
+        let mut meters = Vec::new();
+        for key in [PRODUCER_BYTE_RATE, CONSUMER_BYTE_RATE, REQUEST_PERCENTAGE] {
+            if let Some((bound, entity)) = quotas.find(client, key) {
+                meters.push(Meter { key, bound, samples: self.samples_of((client.broker, key, entity)) });
+            }
+        }
+        cached.insert(Arc::new(ClientMeters { quotas, meters })).clone()
+    }
+
     /// The most that one fetch may return. A larger one would be over the quota however long its client had waited.
-    pub fn max_fetch_bytes(&self, quotas: &Quotas, client: &Client) -> usize {
-        let quota = quotas.find(client, CONSUMER_BYTE_RATE);
-        quota.map_or(usize::MAX, |(bound, _)| (bound * self.shortest_span().as_secs_f64()) as usize)
+    pub fn max_fetch_bytes(&self, client: &ClientMeters) -> usize {
+        let meter = client.get(CONSUMER_BYTE_RATE);
+        meter.map_or(usize::MAX, |meter| (meter.bound * self.shortest_span().as_secs_f64()) as usize)
     }
 
     /// Counts `amount`, and returns the throttle time in milliseconds. A fetch that is throttled sends nothing, so its
     /// bytes are not kept.
-    pub fn record(&self, quotas: &Quotas, client: &Client, key: &'static str, amount: f64) -> u32 {
-        let Some((bound, entity)) = quotas.find(client, key) else { return 0 };
+    pub fn record(&self, client: &ClientMeters, key: &'static str, amount: f64) -> u32 {
+        let Some(Meter { bound, samples, .. }) = client.get(key) else { return 0 };
+        let mut samples = samples.lock();
         let now = Instant::now();
-        let is_recent = |&(began, _): &(Instant, f64)| now.duration_since(began) < self.window * self.windows;
-        let mut state = self.state.lock();
-        if state.meters.len() >= state.sweep_at {
-            state.meters.retain(|_, samples| samples.back().is_some_and(is_recent));
-            state.sweep_at = FIRST_SWEEP_AT.max(state.meters.len() * 2);
-        }
-        let samples = state.meters.entry((client.broker, key, entity)).or_default();
-        samples.retain(is_recent);
+        while samples.pop_front_if(|first| !self.is_recent(first, now)).is_some() {}
 
         let total = samples.iter().map(|&(_, used)| used).sum::<f64>() + amount;
         let elapsed = samples.front().map_or(Duration::ZERO, |&(began, _)| now.duration_since(began));
@@ -159,8 +223,8 @@ impl Meters {
     /// Counts the partitions that a call creates or deletes (KIP-599), and returns the throttle time in milliseconds.
     ///
     /// A topic is refused only if the quota was used up before it, and only if the client knows that error.
-    pub fn record_mutations(&self, quotas: &Quotas, call: &mut Call) -> u32 {
-        let Some((rate, entity)) = quotas.find(&call.client, CONTROLLER_MUTATION_RATE) else { return 0 };
+    pub fn record_mutations(&self, client: &ClientMeters, call: &mut Call) -> u32 {
+        let Some((rate, entity)) = client.quotas.find(&call.client, CONTROLLER_MUTATION_RATE) else { return 0 };
         let now = Instant::now();
         let still_used = |&(at, used_s): &(Instant, f64)| (used_s - now.duration_since(at).as_secs_f64()).max(0.0);
         let mut clients = self.mutations.lock();

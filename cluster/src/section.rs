@@ -1,7 +1,7 @@
 //! Small durable pieces of cluster metadata, such as ACLs, whose types belong to other modules.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -22,12 +22,12 @@ pub trait Section: Serialize + DeserializeOwned + Default + Clone + Send + Sync 
 #[derive(Default)]
 pub(crate) struct Sections {
     stored: BTreeMap<String, Arc<RawValue>>,
-    parsed: HashMap<&'static str, Arc<dyn Any + Send + Sync>>,
+    parsed: BTreeMap<&'static str, Arc<dyn Any + Send + Sync>>,
 }
 
 impl Sections {
     pub fn new(stored: BTreeMap<String, Arc<RawValue>>) -> Self {
-        Self { stored, parsed: HashMap::new() }
+        Self { stored, parsed: BTreeMap::new() }
     }
 
     fn cached<T: Section>(&self) -> Option<Arc<T>> {
