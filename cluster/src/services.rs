@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use lowmark_storage::{Disk, DiskFault, FaultyDisk};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore};
@@ -30,6 +31,8 @@ impl Services {
     /// Runs `work` until it ends or the cluster shuts down.
     pub fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         let shutdown = self.shutdown.clone();
+        // Each wrapper would copy a large future onto the stack, whose pages then stay resident.
+        let work: BoxFuture<'static, ()> = Box::pin(work);
         self.tasks.spawn_on(shutdown.run_until_cancelled_owned(work), &self.runtime);
     }
 

@@ -8,7 +8,6 @@ use clap_complete::Shell;
 
 use super::{Cli, Outcome};
 
-/// Print the script that completes lowmark's commands and flags in a shell
 #[derive(Args)]
 #[command(after_help = "Examples:
   source <(lowmark completions bash)

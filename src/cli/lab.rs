@@ -25,7 +25,6 @@ use super::signals::StopSignals;
 
 const DEFAULT_PATIENCE_S: u64 = 15;
 
-/// Take a client program through truncations, elections and lost replies, and judge what it delivers
 #[derive(Subcommand)]
 pub enum Lab {
     /// List the built-in scenarios, or check scenario files

@@ -28,20 +28,28 @@ struct Cli {
     command: Command,
 }
 
+// Only the chosen command's flags are built, which is why its summary stands here.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
+    /// Run the broker until SIGINT, SIGTERM or SIGHUP
     Serve(serve::Serve),
+    /// Run a command against a throwaway broker on free ports, and exit with its status
     Run(run::Run),
+    /// Take a service through crashes, rebalances and bad records, and name what it loses or doubles
     Check(Box<check::Check>),
     #[command(hide = true)]
     Keep(check::Keep),
+    /// Take a client program through truncations, elections and lost replies, and judge what it delivers
     #[command(subcommand)]
     Lab(lab::Lab),
+    /// Run the schema registry alone, over any Kafka cluster or over lowmark's gRPC
     Registry(registry::ServeRegistry),
     #[command(flatten)]
     Client(client::ClientCommand),
     #[command(flatten)]
     Admin(admin::AdminCommand),
+    /// Print the script that completes lowmark's commands and flags in a shell
     Completions(completions::Completions),
 }
 

@@ -21,7 +21,6 @@ use super::signals::StopSignals;
 /// Marks a security setting as the registry's own listener's, since a client's settings share some of the names.
 const LISTENER_PREFIX: &str = "listener.name.registry.";
 
-/// Run the schema registry alone, over any Kafka cluster or over lowmark's gRPC
 #[derive(Args)]
 #[command(group = ArgGroup::new("log_address").required(true), after_help = "Examples:
   lowmark registry --bootstrap kafka1:9092,kafka2:9092

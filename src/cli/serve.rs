@@ -9,7 +9,6 @@ use super::Outcome;
 use super::broker_flags::BrokerFlags;
 use super::signals::{StopSignals, local_runtime};
 
-/// Run the broker until SIGINT, SIGTERM or SIGHUP
 #[derive(Args)]
 #[command(after_help = "Examples:
   lowmark serve
