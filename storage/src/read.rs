@@ -279,7 +279,7 @@ fn first_batch_across(
         ..=ONE_READ_WALK_BYTES => run.start,
         _ => view.last_point(|point| point.position <= stop, wait)?.position.max(run.start),
     };
-    let mut reader = view.reader(wait);
+    let mut reader = view.reader(wait).within(stop - from);
     let found = reader.find(from, |position, batch| position + batch.size_bytes as u64 > stop)?;
     Ok(found.ok_or_else(|| reader.damage(from, "a batch that was written here is gone"))?)
 }

@@ -15,6 +15,7 @@ use kafka_protocol::messages::fetch_response::{
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use lowmark_cluster::{Isolation, Named, Operation, PartitionError, PartitionFetch, PollLimits, Records, Served};
 use lowmark_records::KafkaOffset;
+use memchr::memmem::Finder;
 use uuid::Uuid;
 
 use super::context::{partition_of, set_frame_size};
@@ -28,6 +29,7 @@ const TOPIC_IDS_FROM: i16 = 13;
 /// Stands in for a partition's records while the reply is encoded, so that they need not pass through memory. It is
 /// random so that no topic name or offset in the reply can imitate it.
 static PLACEHOLDER: LazyLock<[u8; 16]> = LazyLock::new(|| Uuid::new_v4().into_bytes());
+static PLACEHOLDER_FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(&*PLACEHOLDER));
 
 pub(super) fn isolation(level: i8) -> Isolation {
     if level == 1 { Isolation::Committed } else { Isolation::Uncommitted }
@@ -81,7 +83,7 @@ fn splice(reply: Reply, records: &[Records], flexible: bool) -> Result<Reply, Cl
     let mut spliced = Reply { bytes: Vec::with_capacity(reply.bytes.len()), records: Vec::new(), ..reply };
     let (mut rest, mut record_bytes) = (&reply.bytes[..], 0);
     for records in records {
-        let at = memchr::memmem::find(rest, &*PLACEHOLDER).expect("each partition with records has a placeholder");
+        let at = PLACEHOLDER_FINDER.find(rest).expect("each partition with records has a placeholder");
         let size = records.size_bytes();
         if flexible {
             spliced.bytes.extend_from_slice(&rest[..at - 1]);

@@ -26,6 +26,7 @@ const MAX_TOPIC_NAME_BYTES: usize = 249;
 /// A topic's name or id, as the request's version has it, and a partition's index.
 type PartitionKey = (TopicName, Uuid, i32);
 
+#[derive(Default)]
 struct CachedPartition {
     asked: FetchPartition,
     /// The high watermark and log start that the client was last told.
@@ -64,8 +65,7 @@ impl Session {
             for asked in &topic.partitions {
                 let asked = asked.clone().with_unknown_tagged_fields(Default::default());
                 let key = (name.clone(), topic.topic_id, asked.partition);
-                let told = self.partitions.get(&key).and_then(|cached| cached.told);
-                self.partitions.insert(key, CachedPartition { asked, told });
+                self.partitions.entry(key).or_default().asked = asked;
             }
         }
         for topic in &request.forgotten_topics_data {
@@ -203,7 +203,8 @@ impl FetchSessions {
             });
             !topic.partitions.is_empty()
         });
-        if !is_new && served.contains(&true) {
+        let served_are_at_the_back = served.is_sorted();
+        if !is_new && !served_are_at_the_back {
             let mut served = served.into_iter();
             let (back, front): (Vec<_>, Vec<_>) =
                 session.partitions.drain(..).partition(|_| served.next() == Some(true));

@@ -66,6 +66,7 @@ struct State {
     /// The topic was deleted.
     retired: bool,
     flusher: flush::Flusher,
+    cold_reader: Option<read::ColdReader>,
     cleanup_due_ms: Option<i64>,
     /// When the cleaner last looked at this log.
     cleaned_ms: i64,
@@ -122,6 +123,7 @@ impl Partition {
             disk_refuses: false,
             retired: false,
             flusher: flush::Flusher::default(),
+            cold_reader: None,
             cleanup_due_ms: None,
             cleaned_ms: services.clock.now_ms(),
         };

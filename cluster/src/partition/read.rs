@@ -11,6 +11,18 @@ use lowmark_storage::{StorageError, TimeQuery, Wait};
 use super::{Access, Partition, State};
 use crate::PartitionError;
 
+/// After a read has had to wait for the disk, this many of the reader's next ones begin off the async workers.
+const COLD_READS: u8 = 64;
+
+/// A reader that is going through data which was not in the page cache.
+///
+/// Even a read that does not wait has the kernel start its read-ahead, which costs as much as sending the records.
+#[derive(Clone, Copy)]
+pub(super) struct ColdReader {
+    next: KafkaOffset,
+    reads_left: u8,
+}
+
 /// What a read found.
 #[derive(Clone, Debug)]
 pub struct Served {
@@ -105,8 +117,8 @@ impl Partition {
         access: Access,
         last_fetched_epoch: Option<i32>,
     ) -> Result<Served, PartitionError> {
-        let plan = {
-            let state = self.state.lock();
+        let (plan, cold_reader) = {
+            let mut state = self.state.lock();
             state.check_access(access)?;
             if let Some(epoch) = last_fetched_epoch
                 && let diverged @ Some(_) = state.divergence(request.offset, epoch)?
@@ -120,13 +132,21 @@ impl Partition {
                     diverged,
                 });
             }
-            state.log.read(request)?
+            let plan = state.log.read(request)?;
+            (plan, state.cold_reader.take_if(|reader| reader.next == request.offset))
         };
-        if let Some(slice) = plan.resolve(Wait::No)? {
+        if cold_reader.is_none()
+            && let Some(slice) = plan.resolve(Wait::No)?
+        {
             return Ok(slice.into());
         }
         let slice = self.services.blocking(move || plan.resolve(Wait::Block)).await?;
-        Ok(slice.expect("a blocking read always ends").into())
+        let slice = slice.expect("a blocking read always ends");
+        let reads_left = cold_reader.map_or(COLD_READS, |reader| reader.reads_left - 1);
+        if reads_left > 0 && slice.next < slice.bounds.limit(request.isolation) {
+            self.state.lock().cold_reader = Some(ColdReader { next: slice.next, reads_left });
+        }
+        Ok(slice.into())
     }
 
     /// `None` when a lookup by time finds no record that the reader may see.

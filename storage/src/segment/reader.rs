@@ -50,6 +50,11 @@ impl<'a> Reader<'a> {
         Self { read_ahead_bytes: SCAN_WINDOW_BYTES, ..Self::walking(file, end, Wait::Block) }
     }
 
+    /// For a walk that needs no header that begins more than `span_bytes` after its first.
+    pub fn within(self, span_bytes: u64) -> Self {
+        Self { read_ahead_bytes: span_bytes.min(ONE_READ_WALK_BYTES) as usize + HEADER_BYTES, ..self }
+    }
+
     pub fn damage(&self, position: u64, cause: impl ToString) -> Damage {
         self.file.damage(position, cause)
     }
