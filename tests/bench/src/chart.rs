@@ -6,7 +6,7 @@ use crate::contender::LOWMARK;
 use crate::report::{Report, figure};
 
 const PANELS: [&str; 6] = [
-    "one test",
+    "one test as a process",
     "memory of each",
     "large produce, CPU",
     "large fetch, CPU",
@@ -32,7 +32,7 @@ fn panel(measure: &str, bars: &[(&str, f64)]) -> String {
     for (line, &(name, value)) in (1..).zip(bars) {
         let (y, width) = (line * LINE_HEIGHT, (value / scale).min(1.0) * BAR_WIDTH);
         let (colour, cut) =
-            (if name.starts_with(LOWMARK) { "#0b7a6b" } else { "#aab2bd" }, if value > scale { "» " } else { "" });
+            (if name == LOWMARK { "#0b7a6b" } else { "#aab2bd" }, if value > scale { "» " } else { "" });
         let _ = write!(
             out,
             r#"<text y="{y}">{}</text><rect x="{LABEL_WIDTH}" y="{}" width="{width:.1}" height="14" fill="{colour}"/><text x="{:.1}" y="{y}">{cut}{}</text>"#,

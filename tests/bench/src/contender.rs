@@ -1,8 +1,7 @@
 //! A broker under measurement: how it starts, and what its process costs.
 
 use std::fs::{self, File};
-use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -11,9 +10,11 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use crate::admin::Admin;
 use crate::link::Link;
 
 pub const LOWMARK: &str = "lowmark";
+pub const BASELINE: &str = "lowmark 0.1.0";
 pub const MOCK: &str = "librdkafka mock";
 pub const BARE: &str = "bare loop";
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -46,15 +47,6 @@ pub fn keep_trying<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     }
 }
 
-/// Calls a route of lowmark's admin API that needs no body.
-pub fn post(admin: SocketAddr, path: &str) -> Result<()> {
-    let (mut socket, mut reply) = (TcpStream::connect(admin)?, String::new());
-    socket.write_all(format!("POST {path} HTTP/1.1\r\nHost: {admin}\r\nConnection: close\r\n\r\n").as_bytes())?;
-    socket.read_to_string(&mut reply)?;
-    ensure!(reply.starts_with("HTTP/1.1 20"), "{path} was refused: {reply}");
-    Ok(())
-}
-
 impl Contender {
     /// `NAME=COMMAND`.
     pub fn parse(text: &str) -> Result<Self> {
@@ -65,9 +57,7 @@ impl Contender {
 
     /// Like the peers, it writes its data to a folder and does not sync it.
     pub fn lowmark(binary: &Path) -> Self {
-        let mut lowmark = Self::throwaway_lowmark(binary).with_setting("fsync=never");
-        lowmark.command.extend(["--data-dir".into(), "{dir}".into()]);
-        lowmark
+        Self::throwaway_lowmark(binary).with_setting("fsync=never").with_flag("--data-dir", "{dir}")
     }
 
     pub fn throwaway_lowmark(binary: &Path) -> Self {
@@ -82,9 +72,17 @@ impl Contender {
         Ok(Self { name: BARE.into(), command: command.into() })
     }
 
-    pub fn with_setting(mut self, setting: &str) -> Self {
-        self.command.extend(["--set".into(), setting.into()]);
+    pub fn named(self, name: &str) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    pub fn with_flag(mut self, flag: &str, value: &str) -> Self {
+        self.command.extend([flag.into(), value.into()]);
         self
+    }
+
+    pub fn with_setting(self, setting: &str) -> Self {
+        self.with_flag("--set", setting)
     }
 
     pub fn with_file_limit(mut self, limit: u32) -> Self {
@@ -133,6 +131,10 @@ impl Running {
     pub fn connect(&self) -> Result<Link> {
         keep_trying(|| Link::connect(self.address))
             .with_context(|| format!("{} does not listen: {}", self.name, self.output()))
+    }
+
+    pub fn admin(&self) -> Result<Admin> {
+        self.printed_address("\"admin\"").map(Admin)
     }
 
     pub fn data_dir(&self) -> PathBuf {
@@ -187,6 +189,12 @@ impl Running {
         let (cpu, began) = (self.cpu_seconds()?, Instant::now());
         work().with_context(|| format!("against {}", self.name))?;
         Ok((began.elapsed().as_secs_f64(), self.cpu_seconds()? - cpu))
+    }
+
+    /// Runs `work` `count` times, and returns the microseconds of CPU time that this broker spent on each.
+    pub fn cpu_micros_each(&self, count: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+        let (_, cpu) = self.time(|| (0..count).try_for_each(|_| work()))?;
+        Ok(cpu * 1e6 / count as f64)
     }
 
     pub fn resident_mib(&self) -> Result<f64> {

@@ -16,7 +16,7 @@ use kafka_protocol::messages::{
     ApiVersionsRequest, CreateTopicsRequest, DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest,
     ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader,
 };
-use kafka_protocol::protocol::{Decodable, Encodable, Request};
+use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Request};
 use lowmark_net::client::{ClientError, text};
 use lowmark_records::{BatchBuilder, Codec, batches};
 
@@ -37,6 +37,11 @@ pub struct Link {
 
 pub fn now_ms() -> i64 {
     UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as i64)
+}
+
+/// Fails unless there is an error code, and it is 0.
+pub fn check(code: impl Into<Option<i16>>) -> Result<()> {
+    Ok(ClientError::check(code.into().context("the reply is empty")?, None)?)
 }
 
 /// One batch of `count` records, with keys drawn from `keys` if there are any.
@@ -115,8 +120,20 @@ impl Link {
     }
 
     pub fn call<R: Request>(&mut self, version: i16, request: &R) -> Result<R::Response> {
-        self.send(&frame(version, request)?)?;
-        R::Response::decode(&mut self.receive()?, version)
+        self.ask(version, request)?;
+        self.reply::<R>(version)
+    }
+
+    /// Sends a request whose reply is to be read later.
+    pub fn ask<R: Request>(&mut self, version: i16, request: &R) -> Result<()> {
+        self.send(&frame(version, request)?)
+    }
+
+    pub fn reply<R: Request>(&mut self, version: i16) -> Result<R::Response> {
+        // A flexible header ends in a count of tagged fields, which is 0.
+        let header_rest = usize::from(R::Response::header_version(version) > 0);
+        let mut body = self.receive()?.get(header_rest..).context("the reply is too short")?;
+        R::Response::decode(&mut body, version)
     }
 
     fn acknowledgement(&mut self, request: &Prepared) -> Result<()> {

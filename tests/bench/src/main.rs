@@ -1,19 +1,23 @@
 //! Measures lowmark and any peers side by side, interleaved, and prints medians with their spread. Linux only.
 
+mod admin;
 mod bare;
 mod chart;
 mod contender;
 mod coordinators;
 mod link;
+mod page;
 mod report;
 mod targets;
 mod work;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use contender::Contender;
 use report::Report;
@@ -41,6 +45,9 @@ struct Options {
     /// The binary to measure [default: the one beside this program]
     #[arg(long, value_name = "FILE")]
     lowmark: Option<PathBuf>,
+    /// The binary of the first release, whose CPU time lowmark must not exceed
+    #[arg(long, value_name = "FILE", default_value = "target/bench/lowmark-0.1.0")]
+    baseline: PathBuf,
     /// Run only these workloads
     #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.map(|(name, _)| name))]
     only: Vec<String>,
@@ -50,6 +57,9 @@ struct Options {
     /// Write a chart of the headline figures here, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+    /// Replace the figures between the markers in this page, such as docs/performance.md
+    #[arg(long, value_name = "FILE")]
+    page: Option<PathBuf>,
     /// Be the bare loop, on this port and in this folder
     #[arg(long, hide = true, num_args = 2)]
     bare: Vec<String>,
@@ -62,7 +72,14 @@ fn main() -> Result<ExitCode> {
     }
     let binary = options.lowmark.unwrap_or(std::env::current_exe()?.with_file_name("lowmark"));
     ensure!(binary.is_file(), "{} is missing; scripts/bench builds it", binary.display());
+    if let Some(path) = &options.page {
+        page::check(path)?;
+    }
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     let mut bench = Bench {
+        binary: std::path::absolute(&binary)?,
+        baseline: Contender::lowmark(&options.baseline).named(contender::BASELINE),
         lowmark: Contender::lowmark(&binary),
         peers: options.peers.iter().map(|peer| Contender::parse(peer)).collect::<Result<_>>()?,
         throwaway: Contender::throwaway_lowmark(&binary),
@@ -72,17 +89,31 @@ fn main() -> Result<ExitCode> {
         report: Report::default(),
     };
     let mut measured = Vec::new();
+    let mut all_ran = true;
     for (name, run) in WORKLOADS {
-        if options.only.is_empty() || options.only.iter().any(|only| only == name) {
-            eprintln!("measuring {name}");
-            run(&mut bench)?;
-            measured.push(name);
+        if !options.only.is_empty() && options.only.iter().all(|only| only != name) {
+            continue;
         }
+        bench.report.begin_table();
+        let began = Instant::now();
+        // A failure must not cost the other workloads their figures.
+        match run(&mut bench) {
+            Ok(()) => eprintln!("measured {name} in {:.0} s", began.elapsed().as_secs_f64()),
+            Err(error) => {
+                eprintln!("{name} failed: {error:#}");
+                all_ran = false;
+            }
+        }
+        measured.push(name);
     }
-    let (table, all_met) = targets::judge(&bench.report, &measured);
-    print!("{table}\n{}", bench.report.tables());
+    let (verdicts, all_met) = targets::judge(&bench.report, &measured);
+    let figures = format!("{}\n\n{verdicts}\n{}", page::conditions(options.rounds)?, bench.report.tables());
+    print!("{figures}");
     if let Some(path) = options.chart {
         std::fs::write(path, chart::svg(&bench.report))?;
     }
-    Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    if let Some(path) = options.page {
+        page::rewrite(&path, &figures)?;
+    }
+    Ok(if all_ran && all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -10,6 +10,8 @@ type Row = IndexMap<String, Vec<f64>>;
 #[derive(Default)]
 pub struct Report {
     rows: IndexMap<String, Row>,
+    /// The index of each workload's first row.
+    table_starts: Vec<usize>,
     /// Round 0 only warms up, and its samples are dropped.
     pub round: u32,
 }
@@ -38,6 +40,14 @@ impl Report {
         }
     }
 
+    pub fn begin_table(&mut self) {
+        self.table_starts.push(self.rows.len());
+    }
+
+    fn begins_table(&self, measure: &str) -> bool {
+        self.rows.get_index_of(measure).is_some_and(|index| self.table_starts.contains(&index))
+    }
+
     /// Returns `contenders` in this round's order. Each round begins with the next, so that none always runs first.
     pub fn in_turn<'a, T>(&self, contenders: &'a [T]) -> Vec<&'a T> {
         let mut order: Vec<&T> = contenders.iter().collect();
@@ -54,11 +64,11 @@ impl Report {
         columns.map(|(column, samples)| (column.as_str(), quantile(samples, 0.5))).collect()
     }
 
-    /// Markdown: one table for each run of measures that share their first column.
+    /// Markdown: one table for each run of a workload's measures that share their first column.
     pub fn tables(&self) -> String {
         let rows: Vec<_> = self.rows.iter().collect();
         let mut out = String::new();
-        for rows in rows.chunk_by(|a, b| a.1.keys().next() == b.1.keys().next()) {
+        for rows in rows.chunk_by(|a, b| a.1.keys().next() == b.1.keys().next() && !self.begins_table(b.0)) {
             let columns: IndexSet<&str> = rows.iter().flat_map(|(_, row)| row.keys().map(String::as_str)).collect();
             let heading = columns.iter().copied().collect::<Vec<_>>().join(" | ");
             let _ = writeln!(out, "| | {heading} |\n|---|{}", "--:|".repeat(columns.len()));

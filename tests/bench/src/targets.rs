@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::contender::{BARE, LOWMARK, MOCK};
+use crate::contender::{BARE, BASELINE, LOWMARK, MOCK};
 use crate::report::{Report, figure};
+use crate::work::{LARGE, SMALL};
 
 /// What the subject's median is divided by.
 #[derive(Clone, Copy)]
@@ -46,15 +47,19 @@ const fn target(
 }
 
 const WIDE: &str = "5,000 partitions, 1,000 connections";
-const TARGETS: [Target; 18] = [
-    target("test", "one test", LOWMARK, Column("kfake in memory"), AtMost(0.6)),
+const TARGETS: &[Target] = &[
+    target("test", "one test as a process", LOWMARK, Column("kfake in memory"), AtMost(0.6)),
     target("many", "memory of each", LOWMARK, Column("kfake in memory"), AtMost(0.5)),
     target("start", "exec to first", LOWMARK, LowestPeer, AtMost(0.5)),
     target("idle", "idle wake-ups", LOWMARK, Nothing, AtMost(0.0)),
     target("large", "large produce, CPU", LOWMARK, Column(BARE), AtMost(1.3)),
     target("large", "large fetch, CPU", LOWMARK, Column(BARE), AtMost(1.3)),
+    target("large", "large produce, CPU", LOWMARK, Column(BASELINE), AtMost(1.0)),
+    target("large", "large fetch, CPU", LOWMARK, Column(BASELINE), AtMost(1.0)),
     target("client", "librdkafka throughput", LOWMARK, HighestPeer, AtLeast(1.0)),
     target("single", "one record at a time, CPU", LOWMARK, Column("kfake"), AtMost(0.5)),
+    target("single", "one record at a time, CPU", LOWMARK, Column(BASELINE), AtMost(1.0)),
+    target("single", "one record fetched, CPU", LOWMARK, Column(BASELINE), AtMost(1.0)),
     target("single", "one record at a time, median", LOWMARK, LowestPeer, AtMost(1.0)),
     target("single", "one record at a time, p99", LOWMARK, LowestPeer, AtMost(1.0)),
     target("commit", "fsync=always, requests", "64 in flight", Column("1 in flight"), AtLeast(10.0)),
@@ -65,13 +70,25 @@ const TARGETS: [Target; 18] = [
     target("noise", "p99 beside a cold read", "during", Measure("p99 beside another broker's cold read"), AtMost(1.2)),
     target("noise", "p99 beside a compaction", "during", Column("quiet"), AtMost(2.0)),
     target("noise", "p99 beside a sync", "during", Column("quiet"), AtMost(2.0)),
+    target("features", "features, a produce", "on", Column("off"), AtMost(1.1)),
+    target("features", "features, a fetch", "on", Column("off"), AtMost(1.1)),
+    target("features", "features, a transaction", "on", Column("off"), AtMost(1.1)),
+    target("growth", "a test in a suite that never resets", LARGE, Column(SMALL), AtMost(2.0)),
+    target("growth", "an append to a compacted topic", LARGE, Column(SMALL), AtMost(2.0)),
+    target("growth", "a produce beside", LARGE, Column(SMALL), AtMost(2.0)),
+    target("groups", "a KIP-848 join", LARGE, Column(SMALL), AtMost(2.0)),
+    target("groups", "a classic rebalance", LARGE, Column(SMALL), AtMost(2.0)),
+    target("groups", "memory of 10,000 groups", "after a coordinator move", Column("before"), AtMost(1.2)),
+    target("check", "lowmark check of a Python service", LOWMARK, Nothing, AtMost(30.0)),
+    target("check", "lowmark check of a Spring service", LOWMARK, Nothing, AtMost(180.0)),
+    target("spring", "a Spring Boot suite", LOWMARK, Column("@EmbeddedKafka"), AtMost(1.0)),
 ];
 
 impl Target {
     /// Returns the subject's result, and the name of what it is a multiple of.
     fn result<'a>(&self, report: &'a Report, measure: &str) -> Option<(f64, &'a str)> {
         let column = |measure: &str, name: &str| report.medians(measure).into_iter().find(|(one, _)| *one == name);
-        let peers = report.medians(measure).into_iter().filter(|(name, _)| ![LOWMARK, BARE].contains(name));
+        let peers = report.medians(measure).into_iter().filter(|(name, _)| ![LOWMARK, BASELINE, BARE].contains(name));
         let (name, divisor) = match self.against {
             Nothing => ("", 1.0),
             Column(name) => column(measure, name)?,
@@ -124,7 +141,7 @@ mod tests {
         let mut report = Report::default();
         report.round = 1;
         for (column, value) in samples {
-            report.add("one test, ms", column, *value);
+            report.add("one test as a process, ms", column, *value);
         }
         judge(&report, &["test"]).1
     }

@@ -13,7 +13,7 @@ pub(super) const BATCHES: usize = 576;
 pub(super) const IN_FLIGHT: usize = 5;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let brokers = bench.start_all(Some(&Contender::bare()?))?;
+    let brokers = bench.start_all(&[&bench.baseline, &Contender::bare()?])?;
     let records = batch(RECORDS_PER_BATCH, 1024, None);
     let total_bytes = records.len() * BATCHES;
     bench.repeat(|report, round| {
@@ -33,7 +33,6 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             for (what, (seconds, cpu)) in [("produce", produced), ("fetch", fetched)] {
                 let gib = total_bytes as f64 / GIB;
                 report.add(&format!("large {what}, CPU s per GiB"), &broker.name, cpu / gib);
-                report.add(&format!("large {what}, µs of CPU per request"), &broker.name, cpu * 1e6 / BATCHES as f64);
                 report.add(&format!("large {what}, GiB/s"), &broker.name, gib / seconds);
             }
             if !is_bare {

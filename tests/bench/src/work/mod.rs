@@ -1,16 +1,21 @@
 //! The workloads. Within each, every round visits every contender, so that a slow minute hits them all.
 
+mod features;
+mod groups;
+mod growth;
 mod large;
 mod noise;
 mod one_test;
 mod real_client;
 mod rpc;
 mod scale;
+mod services;
 mod small;
 mod start;
 mod wide;
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -20,9 +25,13 @@ use crate::report::Report;
 const MIB: f64 = (1 << 20) as f64;
 const GIB: f64 = (1 << 30) as f64;
 
+/// The columns of a cost that is measured at two sizes.
+pub const SMALL: &str = "the smaller";
+pub const LARGE: &str = "the larger";
+
 type Workload = fn(&mut Bench) -> Result<()>;
 
-pub const WORKLOADS: [(&str, Workload); 12] = [
+pub const WORKLOADS: [(&str, Workload); 17] = [
     ("test", one_test::run),
     ("many", one_test::many_idle),
     ("start", start::first_produce),
@@ -35,10 +44,18 @@ pub const WORKLOADS: [(&str, Workload); 12] = [
     ("scale", scale::run),
     ("wide", wide::run),
     ("noise", noise::run),
+    ("features", features::run),
+    ("growth", growth::run),
+    ("groups", groups::run),
+    ("check", services::check),
+    ("spring", services::spring_suite),
 ];
 
 pub struct Bench {
+    pub binary: PathBuf,
     pub lowmark: Contender,
+    /// The first release, set up as `lowmark` is.
+    pub baseline: Contender,
     pub peers: Vec<Contender>,
     /// lowmark with its default flags.
     pub throwaway: Contender,
@@ -50,12 +67,12 @@ pub struct Bench {
 
 impl Bench {
     /// lowmark, the peers that keep their data, and `extra`.
-    fn contenders(&self, extra: Option<&Contender>) -> Vec<Contender> {
-        [&self.lowmark].into_iter().chain(&self.peers).chain(extra).cloned().collect()
+    fn contenders(&self, extra: &[&Contender]) -> Vec<Contender> {
+        [&self.lowmark].into_iter().chain(&self.peers).chain(extra.iter().copied()).cloned().collect()
     }
 
     /// Starts them, and waits until each listens.
-    fn start_all(&self, extra: Option<&Contender>) -> Result<Vec<Running>> {
+    fn start_all(&self, extra: &[&Contender]) -> Result<Vec<Running>> {
         let start = |contender: &Contender| contender.start().and_then(|running| running.connect().map(|_| running));
         self.contenders(extra).iter().map(start).collect()
     }
@@ -65,6 +82,16 @@ impl Bench {
         (0..=self.rounds).try_for_each(|number| {
             self.report.round = number;
             round(&mut self.report, number)
+        })
+    }
+
+    /// As [`Self::repeat`], with `slices` short rounds in place of each. The machine's speed drifts within a second, so
+    /// close contenders are told apart only if they take turns often.
+    fn repeat_in_slices(&mut self, slices: usize, mut slice: impl FnMut(&mut Report) -> Result<()>) -> Result<()> {
+        let warm_up = std::iter::repeat_n(0, slices);
+        warm_up.chain(1..=self.rounds * slices as u32).try_for_each(|number| {
+            self.report.round = number;
+            slice(&mut self.report)
         })
     }
 }

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::thread;
 
 use anyhow::{Context, Result};
+use serde_json::json;
 
 use super::Bench;
 use super::large::{IN_FLIGHT, RECORDS_PER_BATCH};
-use crate::contender::post;
 use crate::link::{Link, Prepared, batch};
 use crate::report::{Report, quantile};
 
@@ -55,7 +55,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     // The timer never fires, so the only syncs are the ones that DeleteRecords forces.
     let contender = bench.lowmark.clone().with_setting("fsync=interval").with_setting("log.flush.interval.ms=3600000");
     let broker = contender.start()?;
-    let (mut link, admin) = (broker.connect()?, broker.printed_address("\"admin\"")?);
+    let (mut link, admin) = (broker.connect()?, broker.admin()?);
     for topic in ["bystander", "synced"] {
         link.create_topic(topic, 1, &[])?;
     }
@@ -83,8 +83,8 @@ pub fn run(bench: &mut Bench) -> Result<()> {
             link.produce(&Prepared::new(&topic, 0, batch(RECORDS_PER_BATCH, 1024, Some(COMPACTED_KEYS)))?, 1, 1)?;
         }
         rustix::fs::sync();
-        bystander
-            .endure(report, "a compaction", || post(admin, &format!("/v1/topics/{topic}/partitions/0/compact")))?;
+        let compact = || admin.post(&format!("/v1/topics/{topic}/partitions/0/compact"), json!({}));
+        bystander.endure(report, "a compaction", compact)?;
         link.delete_topic(&topic)?;
 
         link.produce(&Prepared::new("synced", 0, large.clone())?, SYNCED_BATCHES, IN_FLIGHT)?;

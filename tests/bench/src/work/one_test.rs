@@ -4,31 +4,34 @@ use std::net::SocketAddr;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::Bench;
 use super::start::start_and_produce;
-use crate::contender::{Contender, keep_trying, post};
+use crate::contender::{Contender, LOWMARK, keep_trying};
 use crate::link::{Link, Prepared, batch};
 
 const TOPICS: [&str; 3] = ["orders", "payments", "shipments"];
 const PARTITIONS: i32 = 3;
 /// A test takes milliseconds and varies, so it is run this many times a round.
-const TESTS_PER_ROUND: usize = 20;
+const TESTS_PER_ROUND: usize = 40;
 const IDLE_BROKERS: usize = 50;
-const MEASURE: &str = "one test, ms";
 
 /// Makes three topics of three partitions, produces to each, runs a transaction, fetches, and commits an offset.
-fn run_test(address: SocketAddr) -> Result<()> {
+/// `name` is its group and transactional id, and begins the names of its topics.
+pub(super) fn run_test(address: SocketAddr, name: &str) -> Result<()> {
     let mut link = keep_trying(|| Link::connect(address))?;
-    for topic in TOPICS {
+    let topics = TOPICS.map(|topic| format!("{name}.{topic}"));
+    for topic in &topics {
         link.create_topic(topic, PARTITIONS, &[])?;
         for partition in 0..PARTITIONS {
             link.produce(&Prepared::new(topic, partition, batch(10, 100, None))?, 1, 1)?;
         }
     }
-    link.transact(TOPICS[0])?;
-    ensure!(!link.fetch(TOPICS[0], 0, 1 << 20)?.is_empty(), "the fetch gave nothing");
-    link.commit_offset(TOPICS[0], 10)
+    let mut producer = link.init_producer(name)?;
+    link.transact(&mut producer, &topics[0])?;
+    ensure!(!link.fetch(&topics[0], 0, 1 << 20)?.is_empty(), "the fetch gave nothing");
+    link.commit_offset(name, &topics[0], 10)
 }
 
 fn elapsed_ms(began: Instant) -> f64 {
@@ -42,27 +45,25 @@ fn contenders(bench: &Bench) -> Vec<Contender> {
 pub fn run(bench: &mut Bench) -> Result<()> {
     let contenders = contenders(bench);
     let shared = bench.throwaway.start()?;
-    let admin = shared.printed_address("\"admin\"")?;
-    bench.repeat(|report, _| {
-        for _ in 0..TESTS_PER_ROUND {
-            for contender in report.in_turn(&contenders) {
-                let mut running = contender.start()?;
-                run_test(running.address)?;
-                running.stop()?;
-                report.add(MEASURE, &contender.name, elapsed_ms(running.started));
-            }
-
-            let began = Instant::now();
-            run_test(shared.address)?;
-            post(admin, "/v1/reset")?;
-            report.add(MEASURE, "lowmark, by a reset", elapsed_ms(began));
-
-            let began = Instant::now();
-            let embedded = lowmark::Broker::start()?;
-            run_test(embedded.kafka_addr())?;
-            embedded.stop()?;
-            report.add(MEASURE, "lowmark, in process", elapsed_ms(began));
+    let admin = shared.admin()?;
+    bench.repeat_in_slices(TESTS_PER_ROUND, |report| {
+        for contender in report.in_turn(&contenders) {
+            let mut running = contender.start()?;
+            run_test(running.address, "shop")?;
+            running.stop()?;
+            report.add("one test as a process, ms", &contender.name, elapsed_ms(running.started));
         }
+
+        let began = Instant::now();
+        run_test(shared.address, "shop")?;
+        admin.post("/v1/reset", json!({}))?;
+        report.add("one test and a reset of a running broker, ms", LOWMARK, elapsed_ms(began));
+
+        let began = Instant::now();
+        let embedded = lowmark::Broker::start()?;
+        run_test(embedded.kafka_addr(), "shop")?;
+        embedded.stop()?;
+        report.add("one test in process, from Rust, ms", LOWMARK, elapsed_ms(began));
         Ok(())
     })
 }

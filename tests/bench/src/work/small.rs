@@ -3,25 +3,32 @@
 use anyhow::Result;
 
 use super::Bench;
+use crate::contender::{MOCK, keep_trying};
 use crate::link::{Prepared, batch};
 use crate::report::quantile;
 
-const ROUND_TRIPS: usize = 20_000;
+const SLICES: usize = 6;
+const ROUND_TRIPS: usize = 3000;
+const FETCHES: usize = 1000;
 const SYNCED_REQUESTS_PER_SLOT: usize = 500;
 
 pub fn one_at_a_time(bench: &mut Bench) -> Result<()> {
-    let brokers = bench.start_all(Some(&bench.mock))?;
+    let brokers = bench.start_all(&[&bench.baseline, &bench.mock])?;
     let request = Prepared::new("single", 0, batch(1, 100, None))?;
-    bench.repeat(|report, _| {
+    bench.repeat_in_slices(SLICES, |report| {
         for broker in report.in_turn(&brokers) {
             let (mut link, mut trips) = (broker.connect()?, Vec::new());
             link.await_topic("single")?;
-            crate::contender::keep_trying(|| link.produce(&request, 1, 1))?;
+            keep_trying(|| link.produce(&request, 1, 1))?;
             let (_, cpu) =
                 broker.time(|| link.round_trips(&request, |done| done == ROUND_TRIPS).map(|all| trips = all))?;
             report.add("one record at a time, CPU µs per request", &broker.name, cpu * 1e6 / ROUND_TRIPS as f64);
             report.add("one record at a time, median µs", &broker.name, quantile(&trips, 0.5));
             report.add("one record at a time, p99 µs", &broker.name, quantile(&trips, 0.99));
+            if broker.name != MOCK {
+                let cpu = broker.cpu_micros_each(FETCHES, || link.fetch("single", 0, 1).map(drop))?;
+                report.add("one record fetched, CPU µs per request", &broker.name, cpu);
+            }
         }
         Ok(())
     })

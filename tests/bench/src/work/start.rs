@@ -24,7 +24,7 @@ pub(super) fn start_and_produce(contender: &Contender) -> Result<Running> {
 }
 
 pub fn first_produce(bench: &mut Bench) -> Result<()> {
-    let contenders = bench.contenders(Some(&bench.mock));
+    let contenders = bench.contenders(&[&bench.baseline, &bench.mock]);
     bench.repeat(|report, _| {
         for contender in report.in_turn(&contenders) {
             for _ in 0..STARTS_PER_ROUND {
@@ -41,7 +41,7 @@ pub fn first_produce(bench: &mut Bench) -> Result<()> {
 }
 
 pub fn idle(bench: &mut Bench) -> Result<()> {
-    let brokers: Vec<_> = bench.contenders(Some(&bench.mock)).iter().map(start_and_produce).collect::<Result<_>>()?;
+    let brokers: Vec<_> = bench.contenders(&[&bench.mock]).iter().map(start_and_produce).collect::<Result<_>>()?;
     std::thread::sleep(SETTLING);
     bench.repeat(|report, _| {
         let before: Vec<_> = brokers.iter().map(Running::wake_ups).collect::<Result<_>>()?;

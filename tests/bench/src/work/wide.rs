@@ -1,18 +1,16 @@
 //! 5,000 partitions with data and 1,000 connections, under a limit of 2,048 open files.
 
 use anyhow::Result;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Bench;
 use crate::link::{Prepared, batch};
 
 const PARTITIONS: usize = 5000;
 const CONNECTIONS: usize = 1000;
-const REQUESTS: usize = 20_000;
+const REQUESTS: usize = 5000;
+const SLICES: usize = 4;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     let contender = bench.lowmark.clone().with_file_limit(2048);
     let (wide, alone) = (contender.start()?, contender.start()?);
     let mut links: Vec<_> = (0..CONNECTIONS).map(|_| wide.connect()).collect::<Result<_>>()?;
@@ -27,8 +25,9 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     }
     rustix::fs::sync();
     let request = Prepared::new("wide", 0, batch(1, 1024, None))?;
-    bench.repeat(|report, _| {
-        for (column, broker) in [("5,000 partitions, 1,000 connections", &wide), ("alone", &alone)] {
+    let brokers = [("5,000 partitions, 1,000 connections", &wide), ("alone", &alone)];
+    bench.repeat_in_slices(SLICES, |report| {
+        for &(column, broker) in report.in_turn(&brokers) {
             let mut link = broker.connect()?;
             let (seconds, cpu) = broker.time(|| link.produce(&request, REQUESTS, 5))?;
             report.add("wide, memory, MiB", column, broker.resident_mib()?);
