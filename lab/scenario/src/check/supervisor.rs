@@ -36,7 +36,8 @@ enum Instance {
 /// The right to start a process, until it connects.
 struct Turn {
     _permit: OwnedSemaphorePermit,
-    since: Instant,
+    /// By the fair clock, or a busy machine would get all the starts at once.
+    since: Duration,
     last_connection: Option<u64>,
 }
 
@@ -103,7 +104,7 @@ impl Run<'_> {
         if self.supervisor.turn.is_none() {
             let permit = self.check.starting.clone().acquire_owned().await.expect("the semaphore is never closed");
             let last_connection = self.traffic.last_connection;
-            self.supervisor.turn = Some(Turn { _permit: permit, since: Instant::now(), last_connection });
+            self.supervisor.turn = Some(Turn { _permit: permit, since: self.clock.now(), last_connection });
         }
         let options = &self.check.options;
         let mut environment = self.environment();
@@ -158,7 +159,7 @@ impl Run<'_> {
 
     pub(super) async fn supervise(&mut self) -> Result<(), CheckError> {
         if let Some(turn) = &self.supervisor.turn
-            && (self.traffic.last_connection > turn.last_connection || turn.since.elapsed() > MAX_START_TURN)
+            && (self.traffic.last_connection > turn.last_connection || self.clock.now() > turn.since + MAX_START_TURN)
         {
             self.supervisor.turn = None;
         }
