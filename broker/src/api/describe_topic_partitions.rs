@@ -70,6 +70,12 @@ impl Api for DescribeTopicPartitionsRequest {
     const NAMES: &'static [Named] = &[Named::Topic];
 
     fn drop_repeats(&mut self) {
+        // Kafka answers a bad cursor with an error for each mention.
+        if let Some(cursor) = &self.cursor
+            && (cursor.partition_index < 0 || self.topics.iter().all(|topic| topic.name != cursor.topic_name))
+        {
+            return;
+        }
         keep_first_mentions(&mut self.topics, |topic| topic.name.clone());
     }
 

@@ -171,6 +171,9 @@ final class ShareRequests extends Generator {
     }
 
     Request fetch() {
+        if (Stream.of(side.clients).allMatch(one -> one.shareEpoch == 0) && !odd("before any member has joined")) {
+            return null;
+        }
         int epoch = sessionEpoch();
         boolean acknowledges = epoch != OPEN && flip("acknowledge") || odd("acknowledges in any case");
         boolean renews = acknowledges && version >= 2 && roll("renew", 6) == 0;
