@@ -2,8 +2,12 @@
 //!
 //! `tests/rust/fuzz_checks.rs` compiles this folder too, so it may use only the root package's dependencies.
 
+pub mod adapter;
 pub mod batch;
+pub mod coordinator_records;
 pub mod jaas;
+pub mod keys;
+pub mod login;
 pub mod payload;
 pub mod properties;
 pub mod records;

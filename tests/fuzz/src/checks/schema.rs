@@ -22,7 +22,8 @@ const JSON: [&str; 3] = [
 ];
 const PROTOBUF: [&str; 3] = [
     r#"syntax = "proto3"; package p; import "other"; option java_package = "a\n"; // comment
-    message A { map<string, O> m = 1; oneof o { int32 i = 2; A a = 3; } reserved 5 to 9, 20; reserved "x";
+    import "unregistered.proto"; option (u.file) = { a: [1, "]"] b { c: -2 } };
+    message A { map<string, O> m = 1 [(u.rule).min = 1]; oneof o { int32 i = 2; A a = 3; } reserved 5 to 9, 20; reserved "x";
     enum E { Z = 0; } optional E e = 4 [deprecated = true, json_name = "j"]; }
     service S { rpc R (stream A) returns (.p.A); }"#,
     r#"syntax = "proto2"; import "google/protobuf/descriptor.proto";
@@ -55,6 +56,10 @@ pub fn check(input: &[u8]) {
     let stored = reparse(schema.canonical());
     assert_eq!(stored.canonical(), schema.canonical());
     assert_eq!(reparse(schema.normalized()).normalized(), schema.normalized());
+    assert_eq!(stored.meaning(), schema.meaning());
+    if let Ok(Some(resolved)) = schema.resolved() {
+        Schema::parse_stored(format, &resolved, &[]).expect("a resolved schema needs no references");
+    }
     for writer in [Some(stored), other].iter().flatten() {
         let messages = schema.incompatibilities(writer);
         assert!(!messages.iter().any(|message| message.contains("could not be processed")), "{messages:?}");

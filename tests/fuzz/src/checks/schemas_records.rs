@@ -9,7 +9,14 @@ const VERSIONS: &str = r#"{"keytype":"SCHEMA","subject":"a","version":1,"magic":
 {"id":2,"schemaType":"JSON","references":[{"name":"n","subject":"a","version":1}],"schema":"{}"}
 "#;
 
-const CHANGES: [[&str; 2]; 9] = [
+const CHANGES: [[&str; 2]; 13] = [
+    [r#"{"keytype":"CONTEXT","tenant":"default","context":".x"}"#, r#"{"tenant":"default","context":".x"}"#],
+    [r#"{"keytype":"SCHEMA","subject":":.x:a","version":1}"#, r#"{"id":1,"schema":"\"long\""}"#],
+    [r#"{"keytype":"CLEAR_SUBJECT","subject":":.x:"}"#, r#"{"subject":":.x:"}"#],
+    [
+        r#"{"keytype":"SCHEMA","subject":"c","version":1}"#,
+        r#"{"id":4,"schema":"{}","metadata":{"properties":{"k":"v"}},"ruleSet":{"domainRules":[{"name":"r"}]}}"#,
+    ],
     [r#"{"keytype":"SCHEMA","subject":"b","version":1}"#, r#"{"id":1,"schema":"\"int\"","metadata":{},"ruleSet":{}}"#],
     [r#"{"keytype":"SCHEMA","subject":"a","version":1}"#, r#"{"id":3,"schema":"\"long\"","deleted":true}"#],
     [r#"{"keytype":"SCHEMA","subject":"a","version":2}"#, ""],

@@ -1,0 +1,3 @@
+#![no_main]
+
+lowmark_fuzz::target!(adapter);
