@@ -417,3 +417,15 @@ def test_a_grpc_request_that_cannot_be_parsed_is_an_internal_error(broker):
     ):
         channel.unary_unary(f"/{GRPC_METHODS[0]}")(b"\xff", timeout=PATIENCE_S)
     assert failed.value.code() == grpc.StatusCode.INTERNAL
+
+
+def test_the_command_line_trusts_the_systems_authorities(start_broker, pki, monkeypatch, tmp_path):
+    broker = start_broker(settings=pki.tls)
+    command = ["topics", "-b", broker.kafka, "-X", "security.protocol=SSL"]
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    monkeypatch.setenv("SSL_CERT_FILE", pki.ca.path)
+    run_lowmark(*command)
+    monkeypatch.setenv("SSL_CERT_FILE", issue(tmp_path, "unrelated").path)
+    assert "UnknownIssuer" in run_lowmark(*command, check=False).stderr
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    assert "the system's authorities were not found" in run_lowmark(*command, check=False).stderr
