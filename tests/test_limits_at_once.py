@@ -1,5 +1,6 @@
 """Each listener is driven to its limits in docs/limits.md at once, under a 1 GiB cap, while a bystander is served."""
 
+import itertools
 import json
 import resource
 import select
@@ -9,8 +10,9 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from fidelity.wire import Api, Connection, Partition, array, batch, pack, string
+from fidelity.wire import Api, Connection, Partition, array, batch, create_topic, pack, string
 from harness import PATIENCE_S, run_lowmark, wait_until
+from harness.registry import Registry
 
 MIB = 1 << 20
 MEMORY_CAP = 1 << 30
@@ -18,6 +20,9 @@ HTTP_CONNECTIONS = 1024
 # The bystander needs some of each listener's connections.
 SPARE_CONNECTIONS = 24
 WIDE_PARTITIONS = 10_000
+CALLS_PER_CONNECTION = 1024
+DESCRIBE_CONFIGS = 32
+INVALID_COMMIT_OFFSET_SIZE, INVALID_REQUEST, POLICY_VIOLATION, GROUP_MAX_SIZE_REACHED = 28, 42, 44, 81
 ZEROS = memoryview(bytes(100 * MIB))
 
 
@@ -121,12 +126,19 @@ def first_reply(links, status):
     return wait_until(find, f"a reply of {status}")
 
 
+def ask_at_once(address, path, count, connect):
+    """Returns the connections once each has the start of its answer, which it leaves unread."""
+    readers = [connect(address) for _ in range(count)]
+    for link in readers:
+        send(link, http_head("GET", path, 0))
+    for link in readers:
+        link.recv(1, socket.MSG_PEEK)
+    return readers
+
+
 def load_admin(broker, connect):
     fill_topic(broker)
-    readers = [connect(broker.admin) for _ in range(12)]
-    for link in readers:
-        send(link, http_head("GET", "/v1/topics/t/records?decode=false", 0))
-        link.recv(1, socket.MSG_PEEK)
+    readers = ask_at_once(broker.admin, "/v1/topics/t/records?decode=false", 12, connect)
     assert b"unread replies on this port" in first_reply(readers, b"HTTP/1.1 503")
     load_http(broker.admin, "/v1/topics", 8 * MIB, connect)
 
@@ -135,24 +147,37 @@ def load_registry(broker, connect):
     load_http(broker.registry, "/subjects/s/versions", 16 * MIB, connect)
 
 
-class UnfinishedCall:
-    """A gRPC call, in HTTP/2 frames, whose one message never arrives whole."""
+class UnfinishedCalls:
+    """gRPC calls on one connection, in HTTP/2 frames, whose messages never arrive whole."""
 
     DATA, HEADERS, RESET, SETTINGS, WINDOW_UPDATE = 0, 1, 3, 4, 8
     # The broker's stream window, and its largest frame.
-    WINDOW_BYTES, FRAME_BYTES = 4 * MIB, MIB
+    WINDOW_BYTES, FRAME_BYTES = 4 * MIB, 64 << 10
 
     def __init__(self, link):
         self.link, self.frames, self.is_refused = link, link.makefile("rb"), False
-        self.credit = {0: 65_535, 1: self.WINDOW_BYTES}
+        self.stream = -1
+        self.credit = {0: 65_535}
         link.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         self.write(self.SETTINGS, 0, b"")
         while self.read() != self.SETTINGS:
             pass
         self.write(self.SETTINGS, 0, b"", flags=1)
-        fields = {":method": "POST", ":scheme": "http", ":path": "/lowmark.v1.Log/Produce", ":authority": "localhost"}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.frames.close()
+
+    def begin(self, size, path="/lowmark.v1.Log/Produce"):
+        """Opens a call, and sends the length of its message."""
+        self.stream += 2
+        self.credit = {0: self.credit[0], self.stream: self.WINDOW_BYTES}
+        fields = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
         literals = (bytes([0, len(name), *name.encode(), len(text), *text.encode()]) for name, text in fields.items())
-        self.write(self.HEADERS, 1, b"".join(literals), flags=4)
+        self.write(self.HEADERS, self.stream, b"".join(literals), flags=4)
+        self.send_data(struct.pack(">BI", 0, size))
 
     def write(self, kind, stream, payload, flags=0):
         self.link.sendall(len(payload).to_bytes(3) + struct.pack(">BBI", kind, flags, stream))
@@ -161,7 +186,7 @@ class UnfinishedCall:
     def read(self):
         size, kind, _, stream = struct.unpack(">3sBBI", self.frames.read(9))
         payload = self.frames.read(int.from_bytes(size))
-        if kind == self.WINDOW_UPDATE:
+        if kind == self.WINDOW_UPDATE and stream in self.credit:
             self.credit[stream] += int.from_bytes(payload)
         self.is_refused |= kind in (self.HEADERS, self.RESET)
         return kind
@@ -172,25 +197,137 @@ class UnfinishedCall:
             if size == 0:
                 self.read()
                 continue
-            self.write(self.DATA, 1, data[:size])
+            self.write(self.DATA, self.stream, data[:size])
             self.credit = {stream: credit - size for stream, credit in self.credit.items()}
             data = data[size:]
 
-    def upload_all_but_a_byte(self, size):
-        with self.frames:
-            self.send_data(struct.pack(">BI", 0, size))
-            self.send_data(ZEROS[: size - 1])
-        return self.is_refused
+    def wait_for_refusal(self):
+        while not self.is_refused:
+            self.read()
+
+
+def upload_all_but_a_byte(link, size):
+    with UnfinishedCalls(link) as calls:
+        calls.begin(size)
+        calls.send_data(ZEROS[: size - 1])
+        return calls.is_refused
 
 
 def load_grpc(broker, connect):
-    refused = [UnfinishedCall(connect(broker.rpc)).upload_all_but_a_byte(32 * MIB) for _ in range(20)]
+    with UnfinishedCalls(connect(broker.rpc)) as calls:
+        for _ in range(300):
+            calls.begin(4_000_000, "/grpc.health.v1.Health/Check")
+        calls.wait_for_refusal()
+    refused = [upload_all_but_a_byte(connect(broker.rpc), 32 * MIB) for _ in range(20)]
     assert any(refused)
-    for _ in range(HTTP_CONNECTIONS - SPARE_CONNECTIONS - 20):
-        UnfinishedCall(connect(broker.rpc)).upload_all_but_a_byte(60_000)
+    # Each upload that was refused has given its memory back, which leaves less than these calls need.
+    with UnfinishedCalls(connect(broker.rpc)) as calls:
+        for _ in range(CALLS_PER_CONNECTION):
+            calls.begin(60_000)
+            calls.send_data(ZEROS[:59_999])
+        calls.wait_for_refusal()
+    for _ in range(HTTP_CONNECTIONS - SPARE_CONNECTIONS - 22):
+        upload_all_but_a_byte(connect(broker.rpc), 60_000)
 
 
 @pytest.mark.parametrize("load", [load_kafka, load_grpc, load_admin, load_registry])
 def test_a_bystander_is_served_while_a_listener_is_at_its_limits(broker, connect, load):
     load(broker, connect)
     serve_bystander(broker)
+
+
+def first_refusal(attempt):
+    """Calls `attempt` with 0, 1, 2 and so on, and returns the first error code."""
+    return next(filter(None, map(attempt, itertools.count())))
+
+
+def commit(link, group, topic, partitions, metadata):
+    offsets = array(*(pack("iqi", partition, 1, -1) + string(metadata) for partition in range(partitions)))
+    head = string(group) + pack("i", -1) + string("") + string(None)
+    reply = link.call(Api.OFFSET_COMMIT, 7, head + array(string(topic) + offsets))
+    reply.take("i")
+    reply.only_partition()
+    return reply.take("h")
+
+
+def fill_coordinators(broker):
+    broker.create_topic("committed", 900)
+    with Connection(broker.kafka) as link:
+
+        def join(number):
+            protocols = array(string("p") + pack("i", MIB) + bytes(MIB))
+            body = string(f"joined-{number}") + pack("ii", 1_800_000, 1_800_000) + string("") + string("x") + protocols
+            return link.call(Api.JOIN_GROUP, 3, body).take("ih")[1]
+
+        def begin_transactions(number):
+            return link.call(Api.INIT_PRODUCER_ID, 1, string(f"{number:030000}") + pack("i", 1000)).take("ih")[1]
+
+        refusal = first_refusal(lambda number: commit(link, f"g{number}", "committed", 900, "m" * 4000))
+        assert refusal == INVALID_COMMIT_OFFSET_SIZE
+        assert first_refusal(join) == GROUP_MAX_SIZE_REACHED
+        assert first_refusal(begin_transactions) == POLICY_VIOLATION
+
+
+@pytest.mark.thorough
+def test_a_bystander_is_served_while_the_coordinators_and_the_kafka_listener_are_full(broker, connect):
+    fill_coordinators(broker)
+    # OffsetFetch 8, for all offsets of 25 groups: 90 MB.
+    groups = b"".join(bytes([4]) + f"g{number}".encode() + b"\0\0" for number in range(10, 35))
+    readers = [connect(broker.kafka) for _ in range(12)]
+    for link in readers:
+        send(link, kafka_request(Api.OFFSET_FETCH, 8, bytes([0, 26]) + groups + b"\0\0"))
+    for link in readers:
+        link.recv(1, socket.MSG_PEEK)
+    for link in readers:
+        link.close()
+    load_kafka(broker, connect)
+    serve_bystander(broker)
+
+
+@pytest.mark.thorough
+def test_a_bystander_is_served_while_the_registry_and_its_listener_are_full(broker, connect):
+    registry = Registry(broker.registry)
+    serve_bystander(broker)
+
+    def register(number):
+        schema = json.dumps({"type": "enum", "name": f"E{number}", "symbols": ["A"], "doc": "x" * 900_000})
+        return registry.send(f"POST /subjects/s{number}/versions", {"schema": schema})[1].get("error_code")
+
+    assert first_refusal(register) == 42205
+    readers = ask_at_once(broker.registry, "/schemas?limit=30", 6, connect)
+    assert b"unread replies on this port" in first_reply(readers, b"HTTP/1.1 503")
+    load_registry(broker, connect)
+    serve_bystander(broker)
+
+
+@pytest.mark.thorough
+def test_many_large_pages_at_once_are_built_in_turn(broker, connect):
+    fill_topic(broker)
+    fill_topic(broker)
+    readers = ask_at_once(broker.admin, "/v1/topics/t/records", 100, connect)
+    assert first_reply(readers, b"HTTP/1.1 200")
+
+
+def test_only_two_long_lists_of_groups_are_sent_at_once(broker, connect):
+    with Connection(broker.kafka) as link:
+        assert not any(commit(link, f"{number:030000}", "t", 1, "") for number in range(500))
+    assert len(broker.get("/v1/groups")) == 500
+    readers = ask_at_once(broker.admin, "/v1/groups", 3, connect)
+    assert b"page with `after` and `limit`" in first_reply(readers, b"HTTP/1.1 503")
+    assert len(broker.get("/v1/groups?limit=5")) == 5
+
+
+def test_the_configs_of_all_topics_have_a_limit_and_describing_them_is_charged(start_broker):
+    broker = start_broker(settings={"queued.max.request.bytes": 4 * MIB})
+    padded = "delete" + " " * 32_000
+    with Connection(broker.kafka) as link:
+        refusal = first_refusal(lambda number: create_topic(link, f"t{number}", cleanup_policy=padded))
+        assert refusal == INVALID_REQUEST
+        assert create_topic(link, "plain") == 0
+
+        def describe(count):
+            resources = (pack("b", 2) + string(f"t{number}") + pack("i", -1) for number in range(count))
+            return link.call(DESCRIBE_CONFIGS, 2, array(*resources) + b"\1").getvalue()
+
+        assert b"queued.max.request.bytes" in describe(1000)
+        assert b"queued.max.request.bytes" not in describe(10)

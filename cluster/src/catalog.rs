@@ -17,6 +17,12 @@ use crate::{check_topic_name, is_internal_topic};
 
 /// Kafka keeps this name for its own metadata log.
 const KRAFT_TOPIC: &str = "__cluster_metadata";
+/// The most that the names and values of all topics' own configs may take.
+const MAX_CONFIG_BYTES: usize = 32 << 20;
+
+fn size_bytes(configs: &Overrides) -> usize {
+    configs.iter().map(|(name, value)| name.len() + value.len()).sum()
+}
 
 #[derive(Default)]
 pub(crate) struct Catalog {
@@ -25,6 +31,7 @@ pub(crate) struct Catalog {
     /// The names that hold a dot or an underscore, by [`collision_key`].
     by_collision_key: HashMap<String, Arc<str>>,
     partition_count: usize,
+    config_bytes: usize,
     pub changes: crate::topic_changes::TopicChanges,
 }
 
@@ -37,12 +44,14 @@ impl Catalog {
                 self.by_collision_key.remove(&key);
             }
             self.partition_count -= topic.partitions.len();
+            self.config_bytes -= size_bytes(&topic.config.overrides);
         }
     }
 
     fn insert(&mut self, topic: Arc<Topic>) {
         self.remove(&topic.name);
         self.partition_count += topic.partitions.len();
+        self.config_bytes += size_bytes(&topic.config.overrides);
         self.by_id.insert(topic.id, topic.clone());
         if let Some(key) = collision_key(&topic.name) {
             self.by_collision_key.insert(key, topic.name.clone());
@@ -108,6 +117,15 @@ impl Cluster {
         Ok(())
     }
 
+    fn check_config_room(&self, old: &Overrides, new: &Overrides) -> Result<(), AdminError> {
+        let growth = size_bytes(new).saturating_sub(size_bytes(old));
+        if growth > MAX_CONFIG_BYTES.saturating_sub(self.0.catalog.read().config_bytes) {
+            let cause = format!("The configs of all topics may take {MAX_CONFIG_BYTES} bytes together.");
+            return Err(AdminError::InvalidRequest(cause));
+        }
+        Ok(())
+    }
+
     /// Fails unless clients may change topics here.
     pub fn check_changeable(&self) -> Result<(), AdminError> {
         if self.is_follower() { Err(PartitionError::ReadOnly.into()) } else { Ok(()) }
@@ -126,6 +144,9 @@ impl Cluster {
             broker.check_topic_change(&Overrides::new(), &new.configs)?;
         }
         let config = Arc::new(TopicConfig::resolve(&broker, new.configs.clone())?);
+        if !is_internal_topic(&new.name) {
+            self.check_config_room(&Overrides::new(), &new.configs)?;
+        }
         if let Some(assignment) = &new.assignment {
             let first = assignment.first().ok_or_else(|| AdminError::InvalidAssignment("No partitions.".into()))?;
             self.check_room(assignment.len())?;
@@ -287,6 +308,7 @@ impl Cluster {
             let mut overrides = old.config.overrides.clone();
             edit(&mut overrides)?;
             cluster.config().check_topic_change(&old.config.overrides, &overrides)?;
+            cluster.check_config_room(&old.config.overrides, &overrides)?;
             let topic =
                 Topic { config: Arc::new(TopicConfig::resolve(&cluster.config(), overrides)?), ..Topic::clone(&old) };
             if !validate_only {

@@ -6,11 +6,16 @@ use lowmark_broker::KafkaServer;
 use lowmark_cluster::{Access, AdminError, BrokerId, Cluster, Leader, Partition, Topic};
 use lowmark_records::KafkaOffset;
 use lowmark_registry::{ID_FLOOR_TOPIC, Registry, SCHEMAS_TOPIC, SubjectSummary};
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore, SemaphorePermit, oneshot};
 
 use crate::chaos::Chaos;
 use crate::records::Seeds;
 use crate::{Faults, LabError, Rule};
+
+/// How many pages of records, views of groups and large appends are built at once. Each may take tens of MiB.
+const BUILD_TURNS: usize = 4;
+/// How many listings are streamed at once.
+pub(crate) const MAX_STREAMS: usize = 2;
 
 /// A handle on one running broker's lab. Cheap to clone.
 #[derive(Clone)]
@@ -25,6 +30,8 @@ struct Inner {
     seeds: Seeds,
     /// Held while listeners are closed and opened.
     listener_turn: Mutex<()>,
+    build_turns: Semaphore,
+    streams: Arc<Semaphore>,
 }
 
 /// A refusal that is about the request's `field`, whatever the cluster calls it.
@@ -46,6 +53,8 @@ impl Lab {
             starting_rules: Default::default(),
             seeds: Seeds::default(),
             listener_turn: Mutex::new(()),
+            build_turns: Semaphore::new(BUILD_TURNS),
+            streams: Arc::new(Semaphore::new(MAX_STREAMS)),
         }))
     }
 
@@ -63,6 +72,16 @@ impl Lab {
 
     pub fn registry(&self) -> &Registry {
         &self.0.registry
+    }
+
+    /// Waits for a turn at work that takes much memory. Its holder must not wait for an event, or for a second turn.
+    pub(crate) async fn build_turn(&self) -> SemaphorePermit<'_> {
+        self.0.build_turns.acquire().await.expect("the semaphore is never closed")
+    }
+
+    /// Returns `None` if as many listings as may be are being streamed.
+    pub(crate) fn stream_permit(&self) -> Option<OwnedSemaphorePermit> {
+        self.0.streams.clone().try_acquire_owned().ok()
     }
 
     pub(crate) fn seeds(&self) -> &Seeds {

@@ -111,7 +111,7 @@ impl Cursor {
             start_offset: Some(start.0),
             high_watermark: served.bounds.high_watermark.0,
         };
-        Ok(self.backlog.count(finish_frame(encoded.bytes, &rest)))
+        self.backlog.count(finish_frame(encoded.bytes, &rest)).map_err(Failure::OverBudget)
     }
 
     /// Looks further for a record, after batches that held only markers, aborted records or nothing.
@@ -129,7 +129,8 @@ impl Cursor {
         let bytes = served.records.load().map_err(PartitionError::from)?;
         let aborted = served.aborted.clone();
         let is_compressed = batches(&bytes).flatten().any(|batch| batch.header.is_compressed());
-        let (bytes, backlog, wanted) = (self.backlog.count(bytes), self.backlog.clone(), self.limits.max_bytes);
+        let bytes = self.backlog.count(bytes).map_err(Failure::OverBudget)?;
+        let (backlog, wanted) = (self.backlog.clone(), self.limits.max_bytes);
         let work =
             move || encode_records(&bytes, from, &aborted, backlog.allowance(wanted)).map_err(Failure::Unreadable);
         if is_compressed { cluster.computing(work).await } else { work() }

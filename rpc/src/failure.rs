@@ -16,6 +16,8 @@ pub(crate) enum Failure {
     Refused(ResponseError),
     /// A fault rule cut the call off.
     Disconnected,
+    /// There is no memory for the reply.
+    OverBudget(Status),
 }
 
 impl From<PartitionError> for Failure {
@@ -47,7 +49,7 @@ impl Failure {
             Self::Admin(error) => Some(error.code()),
             Self::Unreadable(_) => Some(ResponseError::CorruptMessage),
             Self::Refused(error) => Some(*error),
-            Self::Disconnected => None,
+            Self::Disconnected | Self::OverBudget(_) => None,
         }
     }
 
@@ -68,6 +70,7 @@ impl Failure {
             Self::Refused(error) if resource.fault.is_none() => brief(grpc_code(error), &place, &error),
             Self::Refused(error) => brief(grpc_code(error), &place, &format!("injected fault: {error}")),
             Self::Disconnected => Status::unavailable("injected fault: the call was cut off"),
+            Self::OverBudget(status) => status,
         }
     }
 }

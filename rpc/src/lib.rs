@@ -22,50 +22,50 @@ use axum::extract::{Request, State};
 use axum::http::HeaderValue;
 use axum::response::Response;
 use lowmark_cluster::Cluster;
+use lowmark_net::http::CallBudget;
 use tonic::Status;
 use tower::ServiceExt;
 
-use backlog::Backlog;
+use backlog::SharedBacklog;
 use caller::Caller;
 use wire::{RequestReader, frame};
 
 struct Service {
     cluster: Cluster,
-    requests: RequestReader,
-    backlog: Backlog,
+    backlog: SharedBacklog,
     /// Reflection and health, built on first use: decoding descriptors would slow the start.
     standard: OnceLock<Router>,
 }
 
-/// Every service of the gRPC listener.
+/// Every service of the gRPC listener. Serve it with `lowmark_net::http::serve`, which gives each call its budget.
 pub fn router(cluster: Cluster) -> Router {
-    let service =
-        Service { cluster, requests: RequestReader::default(), backlog: Backlog::default(), standard: OnceLock::new() };
+    let service = Service { cluster, backlog: SharedBacklog::default(), standard: OnceLock::new() };
     Router::new().fallback(dispatch).with_state(Arc::new(service))
 }
 
 async fn dispatch(State(service): State<Arc<Service>>, request: Request) -> Response {
     let uri = request.uri().clone();
-    match uri.path().strip_prefix("/lowmark.v1.Log/") {
-        Some(method) => {
-            let mut response = call(&service, method, request).await.unwrap_or_else(Status::into_http);
-            response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("identity"));
-            response
-        }
+    let mut response = match uri.path().strip_prefix("/lowmark.v1.Log/") {
+        Some(method) => call(&service, method, request).await.unwrap_or_else(Status::into_http),
         None => {
             let Ok(response) = service.standard.get_or_init(standard::router).clone().oneshot(request).await;
             response
         }
-    }
+    };
+    response.headers_mut().insert("grpc-accept-encoding", HeaderValue::from_static("identity"));
+    response
 }
 
 async fn call(service: &Service, method: &str, request: Request) -> Result<Response, Status> {
     let caller = Caller::new(service.cluster.clone(), &request);
-    let (requests, body) = (&service.requests, request.into_body());
+    let budget: CallBudget = request.extensions().get().cloned().ok_or_else(|| Status::internal("no budget"))?;
+    let mut requests = RequestReader::new(budget.clone());
+    let backlog = service.backlog.of_call(budget);
+    let body = request.into_body();
     let reply = match method {
-        "Consume" => consume::consume(&caller, &service.backlog, requests.read(body).await?).await?,
+        "Consume" => consume::consume(&caller, &backlog, requests.read(body).await?).await?,
         "Subscribe" => {
-            return Ok(wire::stream(consume::subscribe(caller, &service.backlog, requests.read(body).await?)?));
+            return Ok(wire::stream(consume::subscribe(caller, &backlog, requests.read(body).await?)?));
         }
         "GetOffsets" => frame(&methods::get_offsets(&caller, requests.read(body).await?).await?),
         "Produce" => frame(&methods::produce(&caller, requests.read(body).await?).await?),

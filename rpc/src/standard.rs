@@ -8,6 +8,9 @@ use tonic_health::ServingStatus;
 use tonic_reflection::pb::{v1, v1alpha};
 use tonic_reflection::server::Builder;
 
+/// These requests hold a name or two. Their memory is set aside on the word of their length prefix.
+const MAX_REQUEST_BYTES: usize = 4 << 10;
+
 pub(crate) fn router() -> Router {
     let (reporter, health) = tonic_health::server::health_reporter();
     let report = reporter.set_service_status(log_server::SERVICE_NAME, ServingStatus::Serving);
@@ -22,8 +25,10 @@ pub(crate) fn router() -> Router {
         let builder = Builder::configure().include_reflection_service(false);
         services.into_iter().fold(builder, Builder::register_encoded_file_descriptor_set)
     };
-    Routes::new(health)
-        .add_service(reflection().build_v1().expect("the descriptors were compiled in"))
-        .add_service(reflection().build_v1alpha().expect("the descriptors were compiled in"))
+    let v1 = reflection().build_v1().expect("the descriptors were compiled in");
+    let v1alpha = reflection().build_v1alpha().expect("the descriptors were compiled in");
+    Routes::new(health.max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(v1.max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(v1alpha.max_decoding_message_size(MAX_REQUEST_BYTES))
         .into_axum_router()
 }

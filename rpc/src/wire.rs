@@ -11,58 +11,66 @@ use bytes::{Buf, Bytes};
 use futures_util::{Stream, StreamExt, stream};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
+use lowmark_net::http::CallBudget;
 use lowmark_proto::guard::MAX_ARRAY_ELEMENTS;
 use prost::Message;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
-use tokio::sync::Semaphore;
+use tokio::sync::OwnedSemaphorePermit;
 use tonic::Status;
 
 /// A flag for compression, and the message's length.
 pub(crate) const PREFIX_BYTES: usize = 5;
 /// The largest request.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
-/// How much of all large requests together may be on its way in.
-const MAX_ARRIVING_BYTES: usize = 256 << 20;
-/// A request up to this size is never turned away on account of others.
-const SMALL_REQUEST_BYTES: usize = 64 << 10;
+/// About what a record, a header or a config takes once decoded.
+const ELEMENT_BYTES: usize = 128;
 /// How long a request may take to arrive.
 const ARRIVAL_TIMEOUT: Duration = Duration::from_secs(60);
 /// The field numbers of what a request can repeat: its records or configs, and within a record its headers.
 const REPEATED_FIELDS: [u32; 2] = [3, 5];
 
+/// Reads one call's request, and holds its memory in the budget until it is dropped.
 pub(crate) struct RequestReader {
-    room: Semaphore,
-}
-
-impl Default for RequestReader {
-    fn default() -> Self {
-        Self { room: Semaphore::new(MAX_ARRIVING_BYTES) }
-    }
+    budget: CallBudget,
+    permits: Vec<OwnedSemaphorePermit>,
 }
 
 impl RequestReader {
-    pub(crate) async fn read<M: Message + Default>(&self, body: Body) -> Result<M, Status> {
+    pub(crate) fn new(budget: CallBudget) -> Self {
+        Self { budget, permits: Vec::new() }
+    }
+
+    pub(crate) async fn read<M: Message + Default>(&mut self, body: Body) -> Result<M, Status> {
         let late = |_| Status::deadline_exceeded("the request took too long to arrive");
         let message = tokio::time::timeout(ARRIVAL_TIMEOUT, self.receive(body)).await.map_err(late)??;
         // Two bytes on the wire can become a hundred in memory.
-        if count_elements(&message, &REPEATED_FIELDS) > MAX_ARRAY_ELEMENTS {
+        let elements = count_elements(&message, &REPEATED_FIELDS);
+        if elements > MAX_ARRAY_ELEMENTS {
             let problem = format!("a request may hold {MAX_ARRAY_ELEMENTS} records, headers and configs in all");
             return Err(Status::resource_exhausted(problem));
         }
+        self.permits.push(self.budget.take(elements * ELEMENT_BYTES)?);
         M::decode(message).map_err(|error| Status::internal(error.to_string()))
     }
 
-    async fn receive(&self, body: Body) -> Result<Bytes, Status> {
-        let (mut chunks, mut bytes, mut permits) = (body.into_data_stream(), Vec::new(), Vec::new());
+    async fn receive(&mut self, body: Body) -> Result<Bytes, Status> {
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|error| Status::cancelled(error.to_string()))?;
+            let size = bytes.len() + chunk.len();
+            if size > bytes.capacity() {
+                let whole = PREFIX_BYTES + stated_length(&bytes).unwrap_or(0);
+                let capacity = (bytes.capacity() * 2).min(whole).max(size);
+                self.permits.push(self.budget.take(capacity - bytes.capacity())?);
+                bytes.reserve_exact(capacity - bytes.len());
+            }
             bytes.extend_from_slice(&chunk);
-            if stated_length(&bytes).unwrap_or(0).max(bytes.len().saturating_sub(PREFIX_BYTES)) > MAX_REQUEST_BYTES {
+            if stated_length(&bytes).unwrap_or(0).max(size.saturating_sub(PREFIX_BYTES)) > MAX_REQUEST_BYTES {
                 return Err(Status::resource_exhausted(format!("the request is above {MAX_REQUEST_BYTES} bytes")));
             }
-            if bytes.len() > SMALL_REQUEST_BYTES {
-                let busy = |_| Status::resource_exhausted("too many large requests are arriving at once");
-                permits.push(self.room.try_acquire_many(chunk.len() as u32).map_err(busy)?);
+            if stated_length(&bytes).is_some_and(|length| PREFIX_BYTES + length < size) {
+                break;
             }
         }
         if stated_length(&bytes).is_none_or(|length| PREFIX_BYTES + length != bytes.len()) {

@@ -105,7 +105,7 @@ impl Default for Config {
             offsets_retention_ms: 7 * 24 * 3_600_000,
             retention_check_interval_ms: 600_000,
             max_groups: 100_000,
-            max_group_bytes: 256 << 20,
+            max_group_bytes: 128 << 20,
             max_offsets: 1_500_000,
             max_offset_bytes: 256 << 20,
         }

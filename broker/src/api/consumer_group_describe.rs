@@ -8,7 +8,6 @@ use kafka_protocol::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescri
 use kafka_protocol::protocol::Encodable;
 use lowmark_cluster::{Named, Operation, ResourceType};
 
-use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn refused(group_id: &GroupId, error: ResponseError) -> DescribedGroup {
@@ -47,7 +46,7 @@ impl Api for ConsumerGroupDescribeRequest {
                     Ok(Ok(group)) => group,
                     Ok(Err(refusal)) => refused(id, refusal.error).with_error_message(Some(refusal.message.into())),
                 });
-            collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
+            cx.collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
         });
         match describe.await.flatten() {
             Ok(groups) => ConsumerGroupDescribeResponse::default().with_groups(groups),

@@ -1,7 +1,7 @@
 //! One request on its way through the pipeline, and what its handler may ask about it.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kafka_protocol::messages::{RequestHeader, ResponseHeader};
@@ -33,6 +33,8 @@ pub(crate) struct Exchange {
     pub(super) fetch_session: Option<(Arc<FetchSessions>, SessionRef)>,
     /// Keeps a large request counted against the memory budget.
     charge: Option<Charge>,
+    /// The same for a large reply, until it is encoded.
+    pub(super) reply_charge: OnceLock<Charge>,
     /// The budget has no room for the request, so it must not wait.
     pub(super) is_over_budget: bool,
     correlation_id: i32,
@@ -89,6 +91,7 @@ impl<'a> Context<'a> {
             adapted: None,
             fetch_session: None,
             charge: None,
+            reply_charge: OnceLock::new(),
             is_over_budget: false,
             correlation_id: header.correlation_id,
         };

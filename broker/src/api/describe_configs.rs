@@ -20,6 +20,17 @@ use super::{Api, Context, Declaration, answered_by_resource};
 /// One request may describe every topic once, and this many resources more. Without a limit, a small request that
 /// repeats one resource could ask for gigabytes.
 const MAX_EXTRA_RESOURCES: usize = 100;
+/// A reply is charged to the memory budget in steps of this size, so an ordinary one is free.
+const CHARGE_STEP_BYTES: usize = 1 << 20;
+
+/// About what a result takes before it is encoded.
+fn memory_bytes(result: &DescribeConfigsResult) -> usize {
+    let of_config = |config: &DescribeConfigsResourceResult| {
+        let text_bytes = config.name.len() + config.value.as_ref().map_or(0, |value| value.len());
+        size_of_val(config) + size_of_val(&config.synonyms[..]) + text_bytes * (1 + config.synonyms.len())
+    };
+    result.configs.iter().map(of_config).sum()
+}
 
 async fn describe<'a>(
     cx: &Context<'_>,
@@ -134,17 +145,30 @@ impl Api for DescribeConfigsRequest {
         let broker = cx.cluster.config();
         let (mut described_topics, mut extra) = (HashSet::new(), 0);
         let mut results = Vec::new();
+        let mut charges = Vec::new();
+        let mut uncharged_bytes = 0;
         for asked in &self.resources {
             let is_new_topic = asked.resource_type == TOPIC && described_topics.insert(&asked.resource_name);
             extra += usize::from(!is_new_topic);
-            let outcome = if !is_new_topic && extra > MAX_EXTRA_RESOURCES {
+            if uncharged_bytes > CHARGE_STEP_BYTES
+                && let Ok(charge) = cx.server.buffers.hold(uncharged_bytes)
+            {
+                charges.push(charge);
+                uncharged_bytes = 0;
+            }
+            let outcome = if uncharged_bytes > CHARGE_STEP_BYTES {
+                let cause = "The reply would pass queued.max.request.bytes. Describe fewer resources at once.";
+                Err(ApiError(ResponseError::PolicyViolation, cause.into()))
+            } else if !is_new_topic && extra > MAX_EXTRA_RESOURCES {
                 let cause =
                     format!("One request may describe each topic once, and {MAX_EXTRA_RESOURCES} resources more.");
                 Err(ApiError::invalid_request(cause))
             } else {
                 describe(cx, &broker, asked).await
             };
-            results.push(result(asked, outcome, self.include_synonyms));
+            let result = result(asked, outcome, self.include_synonyms);
+            uncharged_bytes += memory_bytes(&result);
+            results.push(result);
             tokio::task::coop::consume_budget().await;
         }
         DescribeConfigsResponse::default().with_results(results)

@@ -9,7 +9,6 @@ use kafka_protocol::protocol::Encodable;
 use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::Refusal;
 
-use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn refused(group_id: &GroupId, error: ResponseError) -> DescribedGroup {
@@ -45,7 +44,7 @@ impl Api for DescribeGroupsRequest {
                 }
                 group
             });
-            collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
+            cx.collect_reply(described, |group| group.compute_size(cx.version).unwrap_or(0))
         });
         match describe.await.flatten() {
             Ok(groups) => DescribeGroupsResponse::default().with_groups(groups),

@@ -15,7 +15,6 @@ use kafka_protocol::messages::{DescribeShareGroupOffsetsRequest, DescribeShareGr
 use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::{Coordinator, ShareOffset};
 
-use super::group_context::collect_reply;
 use super::repeats::keep_first_mentions;
 use super::share_context::ADAPTED_FIELDS;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
@@ -88,8 +87,9 @@ impl Api for DescribeShareGroupOffsetsRequest {
         let size = |group: &GroupAnswer| {
             group.topics.iter().map(|topic| topic.partitions.len() * 4 * size_of::<PartitionAnswer>()).sum::<usize>()
         };
-        let described =
-            cx.coordinate(|groups, _| collect_reply(self.groups.iter().map(|asked| describe(cx, groups, asked)), size));
+        let described = cx.coordinate(|groups, _| {
+            cx.collect_reply(self.groups.iter().map(|asked| describe(cx, groups, asked)), size)
+        });
         match described.await.flatten() {
             Ok(groups) => DescribeShareGroupOffsetsResponse::default().with_groups(groups),
             Err(error) => self.refuse(cx.version, error),

@@ -9,21 +9,34 @@ use crate::group::serves_consumer_protocol;
 
 /// The largest reply about groups or offsets. A small request can ask for one large thing many times over.
 const MAX_REPLY_BYTES: usize = 100 << 20;
-
-/// Collects the parts of a reply, and gives up as soon as they are too large together.
-pub(super) fn collect_reply<T>(
-    parts: impl Iterator<Item = T>,
-    size: impl Fn(&T) -> usize,
-) -> Result<Vec<T>, ResponseError> {
-    let mut total = 0;
-    let parts = parts.map(|part| {
-        total += size(&part);
-        if total <= MAX_REPLY_BYTES { Ok(part) } else { Err(ResponseError::InvalidRequest) }
-    });
-    parts.collect()
-}
+/// A reply up to this size is not charged to the memory budget.
+const FREE_REPLY_BYTES: usize = 1 << 20;
 
 impl Context<'_> {
+    /// Collects the parts of a reply, and gives up as soon as they are too large together.
+    pub(super) fn collect_reply<T>(
+        &self,
+        parts: impl Iterator<Item = T>,
+        size: impl Fn(&T) -> usize,
+    ) -> Result<Vec<T>, ResponseError> {
+        let mut collected = Vec::new();
+        let mut total = 0;
+        for part in parts {
+            total += size(&part);
+            if total > MAX_REPLY_BYTES {
+                return Err(ResponseError::InvalidRequest);
+            }
+            collected.push(part);
+        }
+        if total > FREE_REPLY_BYTES {
+            // The reply is in memory twice while it is encoded, into a buffer that grows. Clients retry this error.
+            let charge =
+                self.server.buffers.hold(total / 2 * 5).map_err(|_| ResponseError::CoordinatorLoadInProgress)?;
+            self.reply_charge.get_or_init(|| charge);
+        }
+        Ok(collected)
+    }
+
     /// Runs one step of the group coordinator, which gets the time, if this broker coordinates the request's group. A
     /// request about several groups calls [`Self::check_group`] for each.
     pub(super) async fn coordinate<T>(

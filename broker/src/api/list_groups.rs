@@ -14,7 +14,11 @@ impl Api for ListGroupsRequest {
     fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> ListGroupsResponse {
-        match cx.server.groups.inspect(|groups| groups.list_groups(&self)).await {
+        let listed = cx.server.groups.inspect(|groups| {
+            let all = groups.list_groups(&self).into_iter();
+            cx.collect_reply(all, |group| size_of_val(group) + group.group_id.len() + group.protocol_type.len())
+        });
+        match listed.await.flatten() {
             Ok(mut groups) => {
                 groups.retain(|group| cx.coordinates(&group.group_id));
                 if !cx.allows(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME) {

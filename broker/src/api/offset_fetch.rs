@@ -14,7 +14,6 @@ use kafka_protocol::protocol::StrBytes;
 use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::{FetchedOffset, OffsetQuery};
 
-use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, Parts, Report, error_code};
 
 const SEVERAL_GROUPS_FROM: i16 = 8;
@@ -144,7 +143,7 @@ impl Api for OffsetFetchRequest {
         let queries = queries(&self, cx.version);
         let fetch = cx.coordinate(|groups, _| {
             let fetch = |query: &OffsetQuery| cx.check_group(query.group_id).and_then(|()| groups.fetch_offsets(query));
-            let mut outcomes = collect_reply(queries.iter().map(fetch), size_in_reply)?;
+            let mut outcomes = cx.collect_reply(queries.iter().map(fetch), size_in_reply)?;
             // A query for all of a group's offsets names no topic that could have been refused.
             for topics in outcomes.iter_mut().flatten() {
                 topics.retain(|(topic, _)| cx.allows(Operation::Describe, ResourceType::Topic, topic));

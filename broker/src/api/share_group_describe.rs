@@ -9,7 +9,6 @@ use kafka_protocol::protocol::Encodable;
 use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::Coordinator;
 
-use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn refused(group_id: &GroupId, error: ResponseError) -> DescribedGroup {
@@ -46,7 +45,7 @@ impl Api for ShareGroupDescribeRequest {
     async fn handle(self, cx: &mut Context<'_>) -> ShareGroupDescribeResponse {
         let described = cx.coordinate(|groups, _| {
             let each = self.group_ids.iter().map(|id| describe(cx, groups, id, self.include_authorized_operations));
-            collect_reply(each, |group| group.compute_size(cx.version).unwrap_or(0))
+            cx.collect_reply(each, |group| group.compute_size(cx.version).unwrap_or(0))
         });
         match described.await.flatten() {
             Ok(groups) => ShareGroupDescribeResponse::default().with_groups(groups),

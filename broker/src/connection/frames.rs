@@ -64,13 +64,13 @@ impl BufferPool {
         self.charge(bytes, limit).map(|()| Charge { lent_bytes: self.lent_bytes.clone(), bytes })
     }
 
-    /// Requests of ordinary size may go half over the budget, so that huge ones cannot shut them out. Small ones may
+    /// Requests of ordinary size may go a quarter over the budget, so that huge ones cannot shut them out. Small ones may
     /// go further still.
     fn lend(&self, capacity: usize) -> Result<BytesMut, Closed> {
         let ordinary = capacity == POOLED_BUFFER_BYTES;
         let beyond_budget = match capacity {
-            POOLED_BUFFER_BYTES => self.budget_bytes / 2,
-            LAST_RESORT_BYTES => self.budget_bytes / 4 * 3,
+            POOLED_BUFFER_BYTES => self.budget_bytes / 4,
+            LAST_RESORT_BYTES => self.budget_bytes / 8 * 3,
             _ => 0,
         };
         self.charge(capacity, self.budget_bytes.saturating_add(beyond_budget))?;

@@ -39,7 +39,7 @@ impl Output {
     }
 
     pub fn held_bytes(&self) -> usize {
-        self.0.bytes.len()
+        self.0.bytes.capacity()
     }
 
     /// Whether to send now rather than gather more.

@@ -2,15 +2,20 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::extract::{Body, Name, Params};
+use super::extract::{Body, Name, Params, refusal};
 use super::wait_limit;
+use crate::verbs::MAX_STREAMS;
 use crate::{GroupGoal, GroupLag, GroupOffset, Lab, LabError};
+
+/// A part of a list ends with the group that takes it past this size.
+const PART_BYTES: usize = 4 << 20;
 
 #[derive(Serialize)]
 pub(super) struct WaitedGroup {
@@ -20,25 +25,65 @@ pub(super) struct WaitedGroup {
     reached: bool,
 }
 
-/// Writes the array one group at a time, so that its memory is that of the largest group.
-pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Result<impl IntoResponse, LabError> {
+/// The JSON array of all groups, written a part at a time.
+struct GroupList {
+    lab: Lab,
+    ids: std::vec::IntoIter<String>,
+    with_lag: bool,
+    has_items: bool,
+}
+
+impl GroupList {
+    fn is_finished(&self) -> bool {
+        self.ids.as_slice().is_empty()
+    }
+
+    /// Adds groups to `part` until it is large, or closes the array.
+    async fn fill(&mut self, mut part: String) -> Result<String, LabError> {
+        while part.len() < PART_BYTES
+            && let Some(id) = self.ids.next()
+        {
+            let Some(json) = group_json(&self.lab, &id, self.with_lag).await? else { continue };
+            if self.has_items {
+                part.push(',');
+            }
+            self.has_items = true;
+            part.push_str(&json);
+        }
+        if self.is_finished() {
+            part.push(']');
+        }
+        Ok(part)
+    }
+}
+
+/// A short list is an ordinary reply. A long one is streamed, so that its memory is that of one part.
+pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Result<Response, LabError> {
     let with_lag = query.flag("lag")?;
+    let _turn = lab.build_turn().await;
     let mut ids = lab.group_ids().await?;
     if let Some(after) = query.text("after") {
         ids.retain(|id| id.as_str() > after);
     }
     ids.truncate(query.number("limit")?.unwrap_or(usize::MAX));
 
-    let groups = stream::iter(ids).filter_map(move |id| {
-        let lab = lab.clone();
-        async move { group_json(&lab, &id, with_lag).await.transpose() }
+    let mut list = GroupList { lab: lab.clone(), ids: ids.into_iter(), with_lag, has_items: false };
+    let first = list.fill("[".into()).await?;
+    let content_type = [(CONTENT_TYPE, "application/json")];
+    if list.is_finished() {
+        return Ok((content_type, first).into_response());
+    }
+    let Some(permit) = lab.stream_permit() else {
+        let cause = format!("{MAX_STREAMS} long lists are being sent; try again, or page with `after` and `limit`");
+        return Ok(refusal(StatusCode::SERVICE_UNAVAILABLE, cause));
+    };
+    let rest = stream::try_unfold((list, permit), |(mut list, permit)| async move {
+        if list.is_finished() {
+            return Ok::<_, LabError>(None);
+        }
+        Ok(Some((list.fill(String::new()).await?, (list, permit))))
     });
-    let items = groups.enumerate().map(|(index, group)| match index {
-        0 => group,
-        _ => group.map(|json| format!(",{json}")),
-    });
-    let array = stream::iter([Ok("[".into())]).chain(items).chain(stream::iter([Ok("]".into())]));
-    Ok(([(CONTENT_TYPE, "application/json")], axum::body::Body::from_stream(array)))
+    Ok((content_type, axum::body::Body::from_stream(stream::iter([Ok(first)]).chain(rest))).into_response())
 }
 
 /// `None` if the group has been deleted since it was listed.

@@ -105,6 +105,7 @@ pub(super) async fn list(
         return Err(PartitionError::OutOfRange(range).into());
     }
     let options = ReadOptions { visibility: Visibility::Stored, ..ReadOptions::default() };
+    let _turn = lab.build_turn().await;
     let mut reader = Reader::new(&lab, &options);
     let (max_shown_bytes, max_shown_headers) =
         if query.flag("whole")? { (usize::MAX, usize::MAX) } else { (MAX_SHOWN_BYTES, MAX_SHOWN_HEADERS) };

@@ -19,6 +19,8 @@ use crate::{Lab, LabError};
 
 /// The records that one call may append.
 const MAX_APPEND_RECORDS: usize = 1_000_000;
+/// An append of more records waits for its turn, since a short request can ask for them.
+const LARGE_APPEND_RECORDS: usize = 1000;
 
 /// Where a batch landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -191,13 +193,15 @@ impl Lab {
         if batches.is_empty() {
             return Err(LabError::field("batches", "there are none"));
         }
-        if batches.iter().map(Batch::record_count).sum::<usize>() > MAX_APPEND_RECORDS {
+        let records = batches.iter().map(Batch::record_count).sum::<usize>();
+        if records > MAX_APPEND_RECORDS {
             return Err(LabError::field("records", format!("one call may append at most {MAX_APPEND_RECORDS}")));
         }
         let place = |index: usize, error: LabError| match batches.len() {
             1 => error,
             _ => error.within(format!("`batches[{index}]`")),
         };
+        let turn = if records > LARGE_APPEND_RECORDS { Some(self.build_turn().await) } else { None };
         let (mut planner, mut plan) = (Planner::new(self, &partition), Vec::new());
         for (index, batch) in batches.iter().enumerate() {
             plan.push(planner.plan(batch).await.map_err(|error| place(index, error))?);
@@ -210,6 +214,7 @@ impl Lab {
             };
             written.push(planned.append(&partition).map_err(failed)?);
         }
+        drop((planner, plan, turn));
         for (_, receipt) in &written {
             receipt.durable().await?;
         }

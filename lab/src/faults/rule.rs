@@ -13,8 +13,8 @@ use crate::hints::near_name;
 
 /// The broker cuts a longer client id.
 const MAX_CLIENT_ID_BYTES: usize = 255;
-/// Kafka's protocol carries no longer name.
-const MAX_NAME_BYTES: usize = i16::MAX as usize;
+/// A longer name can be matched with `*`.
+const MAX_NAME_BYTES: usize = 1024;
 
 /// Which requests to change, and how. In `api` and in any name, `*` stands for any text.
 ///

@@ -109,10 +109,9 @@ impl GroupGoal {
         let group = &counted.group;
         // A consumer that does not know its topics yet is handed an empty assignment, and has no lag.
         let is_assigned = group.members.iter().any(|member| !member.partitions.is_empty());
-        let is_acknowledged = !group.is_rebalancing() && (is_assigned || group.members.is_empty());
-        let has_members = self.members.is_none_or(|count| is_acknowledged && group.members.len() == count);
-        let has_lag =
-            self.lag.is_none_or(|most| is_acknowledged && !counted.partitions.is_empty() && counted.lag <= most);
+        let is_settled = !group.is_rebalancing() && (is_assigned || group.members.is_empty());
+        let has_members = self.members.is_none_or(|count| is_settled && group.members.len() == count);
+        let has_lag = self.lag.is_none_or(|most| is_settled && !counted.partitions.is_empty() && counted.lag <= most);
         has_members && has_lag
     }
 }
@@ -131,10 +130,16 @@ impl Lab {
 
     /// A group with its lag.
     pub async fn group(&self, id: &str) -> Result<GroupLag, LabError> {
-        match self.find_group(id).await? {
-            Some(group) => self.count_lag(group).await,
+        match self.find_group_with_lag(id).await? {
+            Some(group) => Ok(group),
             None => Err(self.unknown_group(id).await),
         }
+    }
+
+    async fn find_group_with_lag(&self, id: &str) -> Result<Option<GroupLag>, LabError> {
+        let _turn = self.build_turn().await;
+        let Some(group) = self.find_group(id).await? else { return Ok(None) };
+        self.count_lag(group).await.map(Some)
     }
 
     /// The group once it meets `goal`, or as it stands when the time is up. It need not exist yet.
@@ -146,11 +151,10 @@ impl Lab {
         let mut changes = self.kafka().groups().watch();
         while Instant::now() < deadline {
             changes.mark_unchanged();
-            if let Some(group) = self.find_group(id).await? {
-                let counted = self.count_lag(group).await?;
-                if goal.is_met_by(&counted) {
-                    return Ok(counted);
-                }
+            if let Some(group) = self.find_group_with_lag(id).await?
+                && goal.is_met_by(&group)
+            {
+                return Ok(group);
             }
             let checked = Instant::now();
             let _ = tokio::time::timeout_at(deadline.min(checked + LAG_RECHECK), changes.changed()).await;

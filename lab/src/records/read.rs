@@ -264,6 +264,7 @@ impl Lab {
     /// Reads a topic's records whole, by partition and then by offset. No rule fires, and the journal does not list it.
     pub async fn read_topic(&self, topic: &str, options: &ReadOptions) -> Result<RecordPage, LabError> {
         let (limit, max_bytes) = options.limit.map_or((usize::MAX, usize::MAX), |limit| (limit, PAGE_BYTES));
+        let _turn = self.build_turn().await;
         let mut reader = Reader::new(self, options);
         let mut page = RecordPage::default();
         let mut size_bytes = 0;

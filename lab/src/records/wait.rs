@@ -20,6 +20,7 @@ impl Lab {
             if let Some(topic) = self.cluster().topic(topic) {
                 let starts = options.starts(&topic)?;
                 changes.extend(starts.iter().map(|(partition, _)| partition.subscribe()));
+                let _turn = self.build_turn().await;
                 // A new reader each time: the registry's topic or a schema may have appeared.
                 if progress.reaches(count, Reader::new(self, options), &topic, starts).await? {
                     return Ok(());

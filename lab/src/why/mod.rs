@@ -48,6 +48,7 @@ struct Evidence<'a> {
 
 impl Lab {
     pub async fn why(&self) -> Result<Why, LabError> {
+        let _turn = self.build_turn().await;
         let evidence = Evidence::gather(self).await?;
         let causes = [
             ("held_request", evidence.held_requests()),

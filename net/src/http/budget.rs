@@ -9,6 +9,7 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::response::Response;
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body as _, Incoming};
@@ -30,6 +31,8 @@ const REPLIES_BYTES: usize = 96 << 20;
 const ITEM_BYTES: usize = 128;
 /// How long a body may take to arrive, or wait for memory, and a large reply to be read.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long a client has to read a reply that may not be withheld, and for which there is no room.
+const OVERDRAFT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Budget {
     bodies: Arc<Semaphore>,
@@ -47,8 +50,27 @@ pub(super) struct Charge {
 /// A reply's bytes, which hyper drops once it has written them.
 struct ChargedReply {
     bytes: Bytes,
-    _permit: OwnedSemaphorePermit,
+    _permit: Option<OwnedSemaphorePermit>,
     _sent: oneshot::Sender<()>,
+}
+
+impl ChargedReply {
+    /// Cancels `hang_up` unless the bytes are sent within `patience`.
+    fn wrap(
+        bytes: Bytes,
+        permit: Option<OwnedSemaphorePermit>,
+        patience: Duration,
+        hang_up: &CancellationToken,
+    ) -> Bytes {
+        let (sent, is_sent) = oneshot::channel();
+        let hang_up = hang_up.clone();
+        tokio::spawn(async move {
+            if timeout(patience, is_sent).await.is_err() {
+                hang_up.cancel();
+            }
+        });
+        Bytes::from_owner(Self { bytes, _permit: permit, _sent: sent })
+    }
 }
 
 impl AsRef<[u8]> for ChargedReply {
@@ -144,27 +166,44 @@ impl Budget {
         Ok(())
     }
 
-    /// Charges a reply that is whole in memory. If its client does not read it in time, `hang_up` is cancelled.
+    fn reply_permit(&self, size: usize) -> Option<OwnedSemaphorePermit> {
+        self.replies.clone().try_acquire_many_owned(size.min(REPLIES_BYTES) as u32).ok()
+    }
+
+    /// Charges the reply to a read, or refuses it. If its client does not read it in time, `hang_up` is cancelled.
     pub async fn send(&self, reply: Response, hang_up: &CancellationToken) -> Response {
+        let Some(size) = reply.body().size_hint().exact() else {
+            // A route bounds how many streams it has open, so a client must not keep one by not reading.
+            let hang_up = hang_up.clone();
+            let watch = move |part| ChargedReply::wrap(part, None, TRANSFER_TIMEOUT, &hang_up);
+            return reply.map(|body| Body::from_stream(body.into_data_stream().map_ok(watch)));
+        };
+        if size as usize <= FREE_BYTES {
+            return reply;
+        }
+        match self.reply_permit(size as usize) {
+            Some(permit) => charged(reply, Some(permit), hang_up).await,
+            None => Refused::Busy("unread replies", REPLIES_BYTES).into_reply(),
+        }
+    }
+
+    /// Charges the reply to a change. It is never withheld, since its client would make the change again.
+    pub async fn send_outcome(&self, reply: Response, charge: Charge, hang_up: &CancellationToken) -> Response {
         let size = reply.body().size_hint().exact().unwrap_or(0) as usize;
         if size <= FREE_BYTES {
             return reply;
         }
-        let Ok(permit) = self.replies.clone().try_acquire_many_owned(size.min(REPLIES_BYTES) as u32) else {
-            return Refused::Busy("unread replies", REPLIES_BYTES).into_reply();
-        };
-        let (head, body) = reply.into_parts();
-        let bytes = match body.collect().await {
-            Ok(collected) => collected.to_bytes(),
-            Err(error) => return error_reply(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
-        };
-        let (sent, is_sent) = oneshot::channel();
-        let hang_up = hang_up.clone();
-        tokio::spawn(async move {
-            if timeout(TRANSFER_TIMEOUT, is_sent).await.is_err() {
-                hang_up.cancel();
-            }
-        });
-        Response::from_parts(head, Bytes::from_owner(ChargedReply { bytes, _permit: permit, _sent: sent }).into())
+        let own_share = charge.parsed.filter(|parsed| parsed.num_permits() >= size);
+        charged(reply, self.reply_permit(size).or(own_share), hang_up).await
     }
+}
+
+async fn charged(reply: Response, permit: Option<OwnedSemaphorePermit>, hang_up: &CancellationToken) -> Response {
+    let (head, body) = reply.into_parts();
+    let bytes = match body.collect().await {
+        Ok(collected) => collected.to_bytes(),
+        Err(error) => return error_reply(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+    };
+    let patience = if permit.is_some() { TRANSFER_TIMEOUT } else { OVERDRAFT_TIMEOUT };
+    Response::from_parts(head, ChargedReply::wrap(bytes, permit, patience, hang_up).into())
 }

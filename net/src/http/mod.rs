@@ -1,11 +1,13 @@
 //! The one server behind every listener but Kafka's, and clients for it.
 
 mod budget;
+mod call_budget;
 mod channel;
 mod client;
 mod gate;
 mod server;
 
+pub use call_budget::CallBudget;
 pub use channel::{GrpcChannel, grpc_channel};
 pub use client::{HttpClient, HttpError, Reply};
 pub use gate::ALLOWED_HOSTS_SETTING;

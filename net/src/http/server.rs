@@ -8,7 +8,9 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Router;
+use axum::body::Body;
 use axum::response::Response;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::server::conn::{http1, http2};
@@ -23,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use super::budget::Budget;
-use super::{CONNECTION_WINDOW_BYTES, FRAME_BYTES, STREAM_WINDOW_BYTES, gate};
+use super::{CONNECTION_WINDOW_BYTES, CallBudget, STREAM_WINDOW_BYTES, gate};
 use crate::accept_connections;
 use crate::security::{Identity, Security, Stream};
 
@@ -35,6 +37,10 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEADER_BYTES: u32 = 64 << 10;
 /// How many gRPC calls one connection may have open; the client queues further ones.
 const MAX_CALLS_PER_CONNECTION: u32 = 1024;
+/// About what an open gRPC call takes, without its headers, request and replies.
+const CALL_BYTES: usize = 24 << 10;
+/// Each connection sets memory aside for a whole frame as soon as it has read the frame's length.
+const MAX_ARRIVING_FRAME_BYTES: u32 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Protocol {
@@ -77,6 +83,7 @@ struct Server {
     options: ServeOptions,
     tls: Option<TlsAcceptor>,
     budget: Budget,
+    call_budget: CallBudget,
 }
 
 /// Serves until `shutdown`. When this returns, the listener and all of its connections are closed. `router` is called at
@@ -92,7 +99,13 @@ pub async fn serve(
         config.alpn_protocols = vec![if options.protocol == Protocol::Grpc { "h2" } else { "http/1.1" }.into()];
         TlsAcceptor::from(Arc::new(config))
     });
-    let server = Arc::new(Server { router: LazyLock::new(Box::new(router)), options, tls, budget: Budget::new() });
+    let server = Arc::new(Server {
+        router: LazyLock::new(Box::new(router)),
+        options,
+        tls,
+        budget: Budget::new(),
+        call_budget: CallBudget::new(),
+    });
     let mut connections = JoinSet::new();
     let limit = server.options.max_connections;
     let accepting = accept_connections(listener, |socket, peer| {
@@ -136,11 +149,12 @@ impl Server {
         Ok(())
     }
 
-    /// gRPC's methods keep a budget of their own.
+    /// Charges the call itself. Its method charges the request and the replies.
     async fn answer_grpc(
         self: Arc<Self>,
         mut request: Request<Incoming>,
         mut peer: Peer,
+        budget: CallBudget,
     ) -> Result<Response, Infallible> {
         if let Some(refusal) = gate::refusal(&request, &self.options) {
             return Ok(refusal);
@@ -148,8 +162,19 @@ impl Server {
         let login =
             self.options.security.identify_basic(request.headers().get(AUTHORIZATION).map(HeaderValue::as_bytes));
         peer.identity = login.filter(|login| *login != Identity::Anonymous).unwrap_or(peer.identity);
+        let header_bytes = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len());
+        let permit = match budget.take(CALL_BYTES + header_bytes.sum::<usize>()) {
+            Ok(permit) => permit,
+            Err(status) => return Ok(status.into_http()),
+        };
         request.extensions_mut().insert(peer);
-        self.router.clone().oneshot(request).await
+        request.extensions_mut().insert(budget);
+        let response = self.router.clone().oneshot(request).await?;
+        let keep_permit = move |error| {
+            let _permit = &permit;
+            error
+        };
+        Ok(response.map(|body| Body::new(body.map_err(keep_permit))))
     }
 
     async fn answer_http(
@@ -161,14 +186,17 @@ impl Server {
             return Ok(refusal);
         }
         let (head, body) = request.into_parts();
-        let (body, _charge) = match self.budget.receive(body).await {
+        let (body, charge) = match self.budget.receive(body).await {
             Ok(received) => received,
             Err(refused) => return Ok(refused.into_reply()),
         };
         let is_read = head.method == Method::GET;
         let reply = self.router.clone().oneshot(Request::from_parts(head, body)).await?;
-        // The reply to a change is never withheld: its client would make the change again.
-        Ok(if is_read { self.budget.send(reply, &hang_up).await } else { reply })
+        if is_read {
+            Ok(self.budget.send(reply, &hang_up).await)
+        } else {
+            Ok(self.budget.send_outcome(reply, charge, &hang_up).await)
+        }
     }
 
     async fn serve_http(self: Arc<Self>, stream: Stream) -> hyper::Result<()> {
@@ -186,14 +214,15 @@ impl Server {
 
     async fn serve_grpc(self: Arc<Self>, stream: Stream, peer: Peer) -> hyper::Result<()> {
         let has_called = AtomicBool::new(false);
+        let budget = self.call_budget.for_connection();
         let service = service_fn(|request| {
             has_called.store(true, Ordering::Relaxed);
-            self.clone().answer_grpc(request, peer.clone())
+            self.clone().answer_grpc(request, peer.clone(), budget.clone())
         });
         let connection = http2::Builder::new(TokioExecutor::new())
             .initial_stream_window_size(STREAM_WINDOW_BYTES)
             .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-            .max_frame_size(FRAME_BYTES)
+            .max_frame_size(MAX_ARRIVING_FRAME_BYTES)
             .max_header_list_size(MAX_HEADER_BYTES)
             .max_concurrent_streams(MAX_CALLS_PER_CONNECTION)
             .serve_connection(TokioIo::new(stream), service);

@@ -19,7 +19,7 @@ use crate::deadlines::Deadlines;
 use crate::record::MAX_STRING_BYTES;
 
 /// The most memory that all transactional ids may take, with the partitions of their open transactions.
-const MAX_TOTAL_BYTES: usize = 128 << 20;
+const MAX_TOTAL_BYTES: usize = 64 << 20;
 
 /// Each field names the broker config that sets it, if there is one.
 #[derive(Clone, Debug)]

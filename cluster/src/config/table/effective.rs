@@ -38,7 +38,7 @@ broker_config! {
     fsync: Fsync = unset("fsync", Kind::String).one_of(&["always", "interval", "never"]);
     max_committed_offset_bytes: usize = long("max.committed.offset.bytes", "268435456").at_least(1);
     max_committed_offsets: usize = int("max.committed.offsets", "1500000").at_least(1);
-    max_group_bytes: usize = long("max.group.bytes", "268435456").at_least(1);
+    max_group_bytes: usize = long("max.group.bytes", "134217728").at_least(1);
     max_groups: usize = int("max.groups", "100000").at_least(1);
     max_transactional_ids: usize = int("max.transactional.ids", "100000").at_least(1);
     max_partitions: usize = int("max.partitions", "100000").at_least(1).cluster_wide();

@@ -72,6 +72,7 @@ impl LagCounter<'_> {
 
 pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Reply<Listing<Value>> {
     let filter = filter_text(&query);
+    let _turn = lab.build_turn().await;
     let mut ids = lab.group_ids().await?;
     ids.retain(|id| id.to_lowercase().contains(&filter));
     let listing = Listing::new(ids, &query, GROUPS_PER_PAGE)?;
@@ -98,6 +99,7 @@ pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Reply<Listing
 }
 
 pub(super) async fn show(State(lab): State<Lab>, query: Params) -> Reply {
+    let _turn = lab.build_turn().await;
     let group = lab.find_group(required("id", query.text("id"))?).await?;
     let group = group.ok_or_else(|| LabError::NotFound("The group that was open no longer exists.".into()))?;
     let listing = Listing::new(readings(&lab, &group), &query, PARTITIONS_PER_PAGE)?;

@@ -185,6 +185,7 @@ pub(super) async fn list(State(lab): State<Lab>, query: Params) -> Reply<Option<
     if query.text("version") == Some(&version) {
         return Ok(Json(None));
     }
+    let _turn = lab.build_turn().await;
     let page = match query.text("search") {
         None => window(&lab, &partition, &query).await?,
         Some(text) => search(&lab, &topic, text, &query).await?,
@@ -196,6 +197,7 @@ pub(super) async fn show(State(lab): State<Lab>, query: Params) -> Reply {
     let position = required("position", query.text("position"))?.parse();
     let Position { partition, offset } = position.map_err(|cause| LabError::field("position", cause))?;
     let partition = lab.partition(required("topic", query.text("topic"))?, partition)?;
+    let _turn = lab.build_turn().await;
     let found = Log { lab: &lab, partition: &partition }.first(offset, offset.saturating_add(1), 1).await?;
     let record = codecs(&lab).decode(found).await?.pop();
     let record = record.ok_or_else(|| LabError::NotFound(format!("The log holds no record at offset {offset}.")))?;
