@@ -317,6 +317,7 @@ def test_only_two_long_lists_of_groups_are_sent_at_once(broker, connect):
     assert len(broker.get("/v1/groups?limit=5")) == 5
 
 
+@pytest.mark.thorough
 def test_the_configs_of_all_topics_have_a_limit_and_describing_them_is_charged(start_broker):
     broker = start_broker(settings={"queued.max.request.bytes": 4 * MIB})
     padded = "delete" + " " * 32_000
