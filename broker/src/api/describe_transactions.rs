@@ -11,7 +11,6 @@ use kafka_protocol::protocol::Encodable;
 use lowmark_cluster::{Named, Operation, ResourceType};
 use lowmark_groups::Transaction;
 
-use super::group_context::collect_reply;
 use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 fn describe(transaction: Transaction) -> TransactionState {
@@ -28,6 +27,7 @@ fn describe(transaction: Transaction) -> TransactionState {
 }
 
 fn respond(
+    cx: &Context<'_>,
     request: DescribeTransactionsRequest,
     find: impl Fn(&str) -> Result<Transaction, ResponseError>,
 ) -> DescribeTransactionsResponse {
@@ -35,7 +35,7 @@ fn respond(
         let failed = |error: ResponseError| TransactionState::default().with_error_code(error.code());
         find(&id).map_or_else(failed, describe).with_transactional_id(id)
     });
-    match collect_reply(states, |state| state.compute_size(0).unwrap_or(0)) {
+    match cx.collect_reply(states, |state| state.compute_size(0).unwrap_or(0)) {
         Ok(states) => DescribeTransactionsResponse::default().with_transaction_states(states),
         Err(error) => refused(request, error),
     }
@@ -66,7 +66,7 @@ impl Api for DescribeTransactionsRequest {
             known.collect::<HashMap<_, _>>()
         });
         let found = found.await;
-        respond(self, |id| {
+        respond(cx, self, |id| {
             cx.server.transactions.check_route(cx.route(id))?;
             let missing =
                 if id.is_empty() { ResponseError::InvalidRequest } else { ResponseError::TransactionalIdNotFound };

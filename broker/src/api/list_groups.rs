@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::list_groups_response::ListedGroup;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 use lowmark_cluster::{CLUSTER_NAME, Operation, ResourceType};
 
@@ -14,11 +15,9 @@ impl Api for ListGroupsRequest {
     fn declare(&self, _: &mut Declaration<'_>) {}
 
     async fn handle(self, cx: &mut Context<'_>) -> ListGroupsResponse {
-        let listed = cx.server.groups.inspect(|groups| {
-            let all = groups.list_groups(&self).into_iter();
-            cx.collect_reply(all, |group| size_of_val(group) + group.group_id.len() + group.protocol_type.len())
-        });
-        match listed.await.flatten() {
+        let listed = cx.server.groups.inspect(|groups| groups.list_groups(&self)).await;
+        let size = |group: &ListedGroup| size_of_val(group) + group.group_id.len() + group.protocol_type.len();
+        match listed.and_then(|groups| cx.collect_reply(groups.into_iter(), size)) {
             Ok(mut groups) => {
                 groups.retain(|group| cx.coordinates(&group.group_id));
                 if !cx.allows(Operation::Describe, ResourceType::Cluster, CLUSTER_NAME) {

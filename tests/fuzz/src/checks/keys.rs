@@ -17,6 +17,7 @@ const IMPLICIT_TAG: u8 = 0x80;
 const EXPLICIT_TAG: u8 = 0xa0;
 /// The object ids of PKCS begin with 1.2.840.113549.1.
 const PKCS: &[u8] = b"\x2a\x86\x48\x86\xf7\x0d\x01";
+const SHA_256: &[u8] = b"\x60\x86\x48\x01\x65\x03\x04\x02\x01";
 const AES_256: &[u8] = b"\x60\x86\x48\x01\x65\x03\x04\x01\x2a";
 
 static IDENTITY: LazyLock<CertifiedKey<KeyPair>> =
@@ -68,12 +69,19 @@ fn encrypted_stores() -> [Vec<u8>; 2] {
     [store(data(&sequence(&[key]))), store(typed(&[7, 6], &sequence(&[der(INTEGER, &[0]), bags])))]
 }
 
+/// A store with no content, whose MAC is wrong.
+fn store_with_mac() -> Vec<u8> {
+    let digest = sequence(&[sequence(&[der(OBJECT_ID, SHA_256)]), der(OCTETS, &[0; 32])]);
+    let mac = sequence(&[digest, der(OCTETS, b"salt"), der(INTEGER, &[1])]);
+    sequence(&[der(INTEGER, &[3]), data(&sequence(&[])), mac])
+}
+
 pub fn seeds() -> Vec<Vec<u8>> {
     assert_eq!(open(&plain_store()), Ok(()));
     let mut seeds = Vec::from(encrypted_stores());
     assert!(seeds.iter().all(|store| open(store).is_err_and(|error| error.contains("the password is wrong"))));
     let rules = br"RULE:^CN=(.*?),OU=a\/b$/$1@x/L, RULE:^CN=(\w+) (.*)$/$2$1/U,DEFAULT";
-    seeds.extend([plain_store(), IDENTITY.cert.der().to_vec(), rules.into()]);
+    seeds.extend([plain_store(), store_with_mac(), IDENTITY.cert.der().to_vec(), rules.into()]);
     seeds
 }
 
