@@ -42,8 +42,9 @@ final class Broker implements Closeable {
                     .noneMatch(NOT_READY::contains));
         }
         List<Struct> start = List.of(struct("TopicName", marker, "Partitions", List.of(struct())));
-        await("the share coordinator", () -> errors(ask("AlterShareGroupOffsets", 0, "GroupId", marker, "Topics", start))
-                .isEmpty());
+        await(
+                "the share coordinator",
+                () -> errors(ask("AlterShareGroupOffsets", 0, "GroupId", marker, "Topics", start)).isEmpty());
     }
 
     Struct ask(String api, int version, Object... fields) throws IOException {

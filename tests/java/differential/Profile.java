@@ -32,7 +32,8 @@ record Profile(String opening, String actions) {
                     "transactions-v2",
                     "InitProducerId ProduceTransactionalV2 TxnOffsetCommitV2",
                     "InitProducerId*2 ProduceTransactionalV2*8 TxnOffsetCommitV2*3 EndTxnV2*6 Fetch*4"
-                            + " ListOffsets*2 OffsetFetch*3 DescribeTransactions*2 ListTransactions DescribeProducers*2"),
+                            + " ListOffsets*2 OffsetFetch*3 DescribeTransactions*2 ListTransactions"
+                            + " DescribeProducers*2"),
             profile(
                     "offsets",
                     "OffsetCommit",

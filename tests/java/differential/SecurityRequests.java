@@ -91,7 +91,11 @@ final class SecurityRequests extends Generator {
 
     Struct quotaChange() {
         String usual = pick(
-                "known key", "producer_byte_rate", "consumer_byte_rate", "request_percentage", "controller_mutation_rate");
+                "known key",
+                "producer_byte_rate",
+                "consumer_byte_rate",
+                "request_percentage",
+                "controller_mutation_rate");
         double amount = value("amount", pick("known amount", 50.0, 1024.0), 0.0, -1.0, 0.5, 1e30);
         return struct(
                 "Key",
@@ -132,6 +136,7 @@ final class SecurityRequests extends Generator {
         List<Struct> changes = some("changes", () -> change);
         boolean deletes = !step.plain() && roll("delete", 3) == 0, both = odd("deletes and sets");
         return of(
-                "Deletions", deletes || both ? changes : List.of(), "Upsertions", !deletes || both ? changes : List.of());
+                "Deletions", deletes || both ? changes : List.of(),
+                "Upsertions", !deletes || both ? changes : List.of());
     }
 }

@@ -178,8 +178,8 @@ final class ShareRequests extends Generator {
         boolean acknowledges = epoch != OPEN && flip("acknowledge") || odd("acknowledges in any case");
         boolean renews = acknowledges && version >= 2 && roll("renew", 6) == 0;
         boolean waits = !renews || odd("limits in a renewal");
-        boolean hasTransactions =
-                Stream.of(side.clients).anyMatch(one -> !one.transactional.sequence.isEmpty() || one.transactional.epoch > 0);
+        boolean hasTransactions = Stream.of(side.clients)
+                .anyMatch(one -> !one.transactional.sequence.isEmpty() || one.transactional.epoch > 0);
         int maxRecords = value("max records", hasTransactions ? 500 : pick("few records", 500, 500, 1, 2), 0, -1);
         List<Struct> forgotten =
                 odd("forget") ? List.of(struct("TopicId", topicId(name("t0")), "Partitions", List.of(0))) : List.of();

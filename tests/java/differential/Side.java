@@ -37,8 +37,8 @@ final class Side implements Closeable {
             "DeleteAcls",
             "AlterClientQuotas",
             "AlterUserScramCredentials");
-    static final Set<String> UNCOMPARED =
-            Set.of("ErrorMessage", "AcknowledgeErrorMessage", "BatchIndexErrorMessage", "Documentation", "ThrottleTimeMs");
+    static final Set<String> UNCOMPARED = Set.of(
+            "ErrorMessage", "AcknowledgeErrorMessage", "BatchIndexErrorMessage", "Documentation", "ThrottleTimeMs");
     static final Set<String> LOCAL = Set.of(
             "Host",
             "ClientHost",
