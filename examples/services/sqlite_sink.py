@@ -48,8 +48,10 @@ def commit() -> None:
         print(f"not committed: {error}")
 
 
+# A member asks too: kafka-python 3.0 can hang if its first join overtakes the topic's metadata.
+partitions = consumer.partitions_for_topic("orders")
 if IS_MANUAL:
-    consumer.assign([TopicPartition("orders", partition) for partition in consumer.partitions_for_topic("orders")])
+    consumer.assign([TopicPartition("orders", partition) for partition in partitions])
     for partition, offset in database.execute("select * from positions").fetchall():
         consumer.seek(TopicPartition("orders", partition), offset)
 else:
