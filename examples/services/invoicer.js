@@ -15,7 +15,7 @@ function readOrder(value) {
   }
 }
 
-/** @param {import("kafkajs").EachMessagePayload} payload */
+/** @param {{ message: { key: Buffer | null, value: Buffer | null } }} payload */
 async function eachMessage({ message }) {
   const order = readOrder(message.value);
   if (order === null) {
