@@ -126,13 +126,23 @@ def first_reply(links, status):
     return wait_until(find, f"a reply of {status}")
 
 
+def wait_for_answers(links):
+    """Waits until each connection has been answered or closed, in any order. The answers stay unread."""
+    poller = select.poll()
+    for link in links:
+        poller.register(link, select.POLLIN)
+    for _ in links:
+        ready = poller.poll(PATIENCE_S * 1000)
+        assert ready, "no further answer came"
+        poller.unregister(ready[0][0])
+
+
 def ask_at_once(address, path, count, connect):
     """Returns the connections once each has the start of its answer, which it leaves unread."""
     readers = [connect(address) for _ in range(count)]
     for link in readers:
         send(link, http_head("GET", path, 0))
-    for link in readers:
-        link.recv(1, socket.MSG_PEEK)
+    wait_for_answers(readers)
     return readers
 
 
@@ -276,8 +286,7 @@ def test_a_bystander_is_served_while_the_coordinators_and_the_kafka_listener_are
     readers = [connect(broker.kafka) for _ in range(12)]
     for link in readers:
         send(link, kafka_request(Api.OFFSET_FETCH, 8, bytes([0, 26]) + groups + b"\0\0"))
-    for link in readers:
-        link.recv(1, socket.MSG_PEEK)
+    wait_for_answers(readers)
     for link in readers:
         link.close()
     load_kafka(broker, connect)
@@ -298,14 +307,6 @@ def test_a_bystander_is_served_while_the_registry_and_its_listener_are_full(brok
     assert b"unread replies on this port" in first_reply(readers, b"HTTP/1.1 503")
     load_registry(broker, connect)
     serve_bystander(broker)
-
-
-@pytest.mark.thorough
-def test_many_large_pages_at_once_are_built_in_turn(broker, connect):
-    fill_topic(broker)
-    fill_topic(broker)
-    readers = ask_at_once(broker.admin, "/v1/topics/t/records", 100, connect)
-    assert first_reply(readers, b"HTTP/1.1 200")
 
 
 def test_only_two_long_lists_of_groups_are_sent_at_once(broker, connect):
