@@ -16,7 +16,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse, TopicName};
 use lowmark_cluster::{Acks, Leader, Named, Operation, Partition, PartitionError, Receipt, Resource, ResourceType};
 use lowmark_groups::TransactionVersion;
-use lowmark_records::{BatchError, BatchHeader, Codec, KafkaOffset};
+use lowmark_records::{BatchError, BatchHeader, Codec, KafkaOffset, batches};
 use lowmark_storage::AppendError;
 use tokio::time::{Instant, timeout_at};
 
@@ -63,9 +63,14 @@ fn is_found_by_log(fault: &BatchError, records: &[u8]) -> bool {
     }
 }
 
-/// The header, if the records are one whole batch. Kafka refuses anything else before it looks further.
+/// The header, if the records hold one whole batch. Kafka refuses none or several before it looks further, and drops a
+/// cut-off piece after it.
 fn only_batch(records: &[u8]) -> Option<BatchHeader> {
-    BatchHeader::parse(records).ok().filter(|header| header.size_bytes == records.len())
+    let mut whole = batches(records);
+    match (whole.next(), whole.next()) {
+        (Some(Ok(batch)), None) => Some(batch.header),
+        _ => None,
+    }
 }
 
 async fn append(
