@@ -165,7 +165,7 @@ impl ShareGroup {
             member.previous_epoch = std::mem::replace(&mut member.epoch, self.epoch);
             member.assigned = target;
         }
-        let is_told = reassigned || request.subscribed_topic_names.is_some() || request.member_epoch != member.epoch;
+        let is_told = reassigned || request.subscribed_topic_names.is_some();
         let response = response
             .with_member_epoch(member.epoch)
             .with_heartbeat_interval_ms(step.config.share.heartbeat_interval_ms)

@@ -77,6 +77,15 @@ fn members_share_partitions_once_they_outnumber_them() {
 }
 
 #[test]
+fn a_new_epoch_that_leaves_a_members_partitions_alone_brings_no_assignment() {
+    let mut rig = Rig::new();
+    rig.create_topic("t", 1);
+    assert_eq!(beat(&mut rig, "a", 0), Ok((1, Some(vec![0]))));
+    assert_eq!(beat(&mut rig, "b", 0), Ok((2, Some(vec![0]))));
+    assert_eq!(beat(&mut rig, "a", 1), Ok((2, None)));
+}
+
+#[test]
 fn at_kafkas_pace_a_new_partition_is_assigned_by_a_later_heartbeat() {
     let share = ShareConfig { assigns_new_partitions_later: true, ..ShareConfig::default() };
     let mut rig = Rig::with(Config { share, ..Config::default() });
