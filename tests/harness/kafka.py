@@ -1,6 +1,8 @@
 """Setting up and reading back a log over the Kafka protocol, with confluent-kafka."""
 
-from contextlib import closing
+import threading
+import warnings
+from contextlib import contextmanager
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -32,6 +34,22 @@ def delete_records(broker, topic, before, partition=0):
     admin = AdminClient({"bootstrap.servers": broker.kafka})
     (future,) = admin.delete_records([TopicPartition(topic, partition, before)]).values()
     return future.result(PATIENCE_S).low_watermark
+
+
+@contextmanager
+def closing(client):
+    """Closes a consumer at the end, without waiting for ever.
+
+    librdkafka can hang if it is closed while an assignment waits to be polled, whatever the broker (its issue 4884).
+    """
+    try:
+        yield client
+    finally:
+        closer = threading.Thread(target=client.close, daemon=True)
+        closer.start()
+        closer.join(PATIENCE_S)
+        if closer.is_alive():
+            warnings.warn("a consumer did not close", stacklevel=3)
 
 
 def consumer(broker, group="unused", config=None):
