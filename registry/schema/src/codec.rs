@@ -34,7 +34,7 @@ impl Codec {
     pub fn new(format: Format, text: &str, dependencies: &[Dependency]) -> Result<Self, SchemaError> {
         Ok(Self(match Schema::parse_stored(format, text, dependencies)?.model {
             Model::Avro(model) => Encoding::Avro(model),
-            Model::Json(_) => Encoding::Json(json::Validator::new(text, dependencies)),
+            Model::Json(model) => Encoding::Json(json::Validator::new(&model, text, dependencies)),
             Model::Protobuf(model) => Encoding::Protobuf(model),
         }))
     }

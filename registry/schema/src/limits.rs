@@ -41,6 +41,9 @@ pub const STEPS: Limit = Limit { max: 5_000_000, what: "steps of work" };
 pub const PAYLOAD_VALUES: Limit = Limit { max: 2_000_000, what: "values in one Avro key or value" };
 /// Types inside one another in one Avro payload. A union is a level.
 pub const PAYLOAD_DEPTH: Limit = Limit { max: 256, what: "levels of nesting in one Avro key or value" };
+/// Schemas that may be open at once while a JSON value is validated: the levels of the value, times the schemas that
+/// apply to one value inside one another.
+pub(crate) const VALIDATION_DEPTH: Limit = Limit { max: 5_000, what: "levels of nested schemas in one validation" };
 /// An Avro `fixed` that is encoded. A short decimal is padded to this size.
 pub const FIXED_BYTES: Limit = Limit { max: 1 << 20, what: "bytes in one Avro fixed" };
 

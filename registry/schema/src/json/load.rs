@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use serde_json::Value;
 
 use super::documents::{Documents, Place};
+use super::layers::most_layers;
 use super::model::{
     ArrayRules, Bounds, Criterion, Extras, Model, Node, NodeId, NumberRules, ObjectRules, Shape, StringRules,
 };
@@ -48,7 +49,8 @@ pub(super) fn load(documents: &Documents) -> Result<Model, SchemaError> {
     }
     let mut nodes: Vec<_> = loader.ids.into_iter().collect();
     nodes.sort_unstable_by_key(|(_, id)| id.0);
-    let mut model = Model { nodes: nodes.into_iter().map(|(node, _)| node).collect(), targets, root };
+    let mut model = Model { nodes: nodes.into_iter().map(|(node, _)| node).collect(), targets, root, layers: None };
+    model.layers = most_layers(&model);
     shorten_chains(&mut model).map_err(|target| {
         let reference = brief(loader.queue[target].0);
         SchemaError::invalid(format!("$ref {reference:?} is part of a cycle that never reaches a schema"))

@@ -3,6 +3,7 @@
 mod compare;
 mod dialect;
 mod documents;
+mod layers;
 mod load;
 mod meta;
 mod model;

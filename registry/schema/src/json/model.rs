@@ -12,6 +12,8 @@ pub(crate) struct Model {
     /// Where each [`Shape::Reference`] leads in the end.
     pub(super) targets: Vec<NodeId>,
     pub(super) root: NodeId,
+    /// See [`super::layers`].
+    pub(super) layers: Option<usize>,
 }
 
 impl Model {

@@ -7,6 +7,7 @@ use boon::{Compiler, SchemaIndex, Schemas, UrlLoader, ValidationError};
 use serde_json::Value;
 
 use super::dialect::Dialect;
+use super::model::Model;
 use crate::error::clip;
 use crate::{Dependency, limits};
 
@@ -17,6 +18,8 @@ pub(crate) struct Validator {
     text: String,
     /// Each dependency's name and text.
     dependencies: Vec<(String, String)>,
+    /// See [`super::layers`].
+    layers: Option<usize>,
     /// Compiled on first use, which decoding never makes.
     compiled: OnceLock<Result<(Schemas, SchemaIndex), String>>,
 }
@@ -44,9 +47,14 @@ fn document(text: &str, fallback: Dialect) -> Result<Value, Box<dyn Error>> {
 }
 
 impl Validator {
-    pub(crate) fn new(text: &str, dependencies: &[Dependency]) -> Self {
+    pub(crate) fn new(model: &Model, text: &str, dependencies: &[Dependency]) -> Self {
         let dependencies = dependencies.iter().map(|dependency| (dependency.name.into(), dependency.text.into()));
-        Self { text: text.into(), dependencies: dependencies.collect(), compiled: OnceLock::new() }
+        Self {
+            text: text.into(),
+            dependencies: dependencies.collect(),
+            layers: model.layers,
+            compiled: OnceLock::new(),
+        }
     }
 
     fn compile(&self) -> Result<(Schemas, SchemaIndex), Box<dyn Error>> {
@@ -65,6 +73,8 @@ impl Validator {
     }
 
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        let depth = self.layers.map_or(usize::MAX, |layers| layers * levels(value));
+        limits::VALIDATION_DEPTH.check(depth).map_err(|error| error.to_string())?;
         let compile = || self.compile().map_err(|error| format!("the schema cannot validate anything: {error:#}"));
         let checked = match self.compiled.get_or_init(compile) {
             Ok((schemas, index)) => schemas.validate(value, *index).map_err(|error| describe(&error)),
@@ -72,6 +82,16 @@ impl Validator {
         };
         checked.map_err(|cause| clip(&cause, limits::MESSAGE_BYTES))
     }
+}
+
+/// A value that holds no other has one level.
+fn levels(value: &Value) -> usize {
+    let below = match value {
+        Value::Array(items) => items.iter().map(levels).max(),
+        Value::Object(fields) => fields.values().map(levels).max(),
+        _ => None,
+    };
+    1 + below.unwrap_or(0)
 }
 
 /// Describes the cause that lies deepest in the value.

@@ -2,7 +2,7 @@
 
 use lowmark_schema::Format::{self, Avro, Json, Protobuf};
 use lowmark_schema::limits::{self, Limit};
-use lowmark_schema::{Schema, SchemaError};
+use lowmark_schema::{Codec, Schema, SchemaError, on_large_stack};
 use prost_types::{DescriptorProto, FileDescriptorProto};
 
 use crate::protobuf::encode;
@@ -22,9 +22,13 @@ fn assert_over(format: Format, text: &str, limit: Limit) {
 }
 
 /// Definitions `0..=count`, each but the last made by `link` from a reference to the next.
-fn json_chain(count: usize, link: impl Fn(&str) -> String, end: &str) -> Schema {
+fn json_chain_text(count: usize, link: impl Fn(&str) -> String, end: &str) -> String {
     let links = join(count, |i| format!(r#""{i}":{}"#, link(&format!(r##"{{"$ref":"#/$defs/{}"}}"##, i + 1))));
-    try_parse(Json, &format!(r##"{{"$ref":"#/$defs/0","$defs":{{{links},"{count}":{end}}}}}"##), &[]).unwrap()
+    format!(r##"{{"$ref":"#/$defs/0","$defs":{{{links},"{count}":{end}}}}}"##)
+}
+
+fn json_chain(count: usize, link: impl Fn(&str) -> String, end: &str) -> Schema {
+    try_parse(Json, &json_chain_text(count, link, end), &[]).unwrap()
 }
 
 #[test]
@@ -91,6 +95,53 @@ fn a_long_chain_of_types_is_compared_or_named_as_too_deep() {
 
     let deep = json_chain(max, |next| format!(r#"{{"oneOf":[{next}]}}"#), "true");
     assert!(deep.incompatibilities(&deep)[0].contains(limits::COMPARISON_DEPTH.what));
+}
+
+#[test]
+fn the_deepest_chain_through_each_keyword_fits_the_stack() {
+    let max = limits::COMPARISON_DEPTH.max;
+    for link in [
+        r#"{"properties":{"a":NEXT}}"#,
+        r#"{"dependencies":{"a":NEXT}}"#,
+        r#"{"items":NEXT}"#,
+        r#"{"items":[NEXT]}"#,
+        r#"{"not":NEXT}"#,
+        r#"{"allOf":[NEXT,true]}"#,
+        r#"{"anyOf":[NEXT,false]}"#,
+        r#"{"type":["object","null"],"properties":{"a":NEXT},"oneOf":[true]}"#,
+    ] {
+        let chain = |end| json_chain(max + 1, |next| link.replace("NEXT", next), end);
+        assert!(!chain(r#"{"type":"null"}"#).incompatibilities(&chain(r#"{"type":"string"}"#)).is_empty(), "{link}");
+    }
+
+    // Each record holds the one before it, and the last is the first to be compared.
+    let avro = |end: &str| {
+        let record = |i: usize| {
+            let inner = if i == 0 { end.to_owned() } else { format!("R{}", i - 1) };
+            format!(r#"{{"type":"record","name":"R{i}","fields":[{{"name":"f","type":"{inner}"}}]}}"#)
+        };
+        let first = format!(r#"{{"name":"{end}","type":[{}],"default":null}}"#, join(max + 1, record));
+        let text = format!(r#"{{"type":"record","name":"T","fields":[{first},{{"name":"last","type":"R{max}"}}]}}"#);
+        try_parse(Avro, &text.replace(r#""type":[{"#, r#""type":["null",{"#), &[]).unwrap()
+    };
+    assert!(avro("int").incompatibilities(&avro("long"))[0].contains(limits::COMPARISON_DEPTH.what));
+}
+
+#[test]
+fn a_json_value_is_validated_up_to_the_depth_limit_and_refused_past_it() {
+    let encode = |link: &str, links, arrays| {
+        let end = r##"{"items":{"$ref":"#/$defs/0"}}"##;
+        let codec = Codec::new(Json, &json_chain_text(links, |next| link.replace("NEXT", next), end), &[]).unwrap();
+        on_large_stack(|| codec.encode(&nest("[", "1", "]", arrays), None)).unwrap()
+    };
+    for link in ["NEXT", r#"{"allOf":[NEXT]}"#, r#"{"oneOf":[NEXT]}"#, r#"{"if":NEXT,"then":true}"#] {
+        let longest = if link == "NEXT" { 48 } else { 24 };
+        encode(link, longest, 99).unwrap();
+        assert!(encode(link, 1_000, 126).unwrap_err().contains("levels of nested schemas"), "{link}");
+    }
+
+    let endless = Codec::new(Json, r##"{"anyOf":[{"$ref":"#"}]}"##, &[]).unwrap();
+    assert!(endless.encode("1", None).unwrap_err().contains("levels of nested schemas"));
 }
 
 #[test]
