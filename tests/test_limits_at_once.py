@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import resource
 import select
 import socket
@@ -16,6 +17,8 @@ from harness.registry import Registry
 
 MIB = 1 << 20
 MEMORY_CAP = 1 << 30
+# The default binary is unoptimised. It maps more code, and gives the schema parser twice the stack.
+UNOPTIMISED_EXTRA = 128 * MIB if os.environ["LOWMARK_BIN"].endswith("debug/lowmark") else 0
 HTTP_CONNECTIONS = 1024
 # The bystander needs some of each listener's connections.
 SPARE_CONNECTIONS = 24
@@ -27,9 +30,14 @@ ZEROS = memoryview(bytes(100 * MIB))
 
 
 @pytest.fixture
-def broker(start_broker):
+def memory_cap():
+    return MEMORY_CAP
+
+
+@pytest.fixture
+def broker(start_broker, memory_cap):
     broker = start_broker(topics=["t", "bystander"], settings={"max.connections": 1000})
-    resource.prlimit(broker.pid, resource.RLIMIT_AS, (MEMORY_CAP, MEMORY_CAP))
+    resource.prlimit(broker.pid, resource.RLIMIT_AS, (memory_cap, memory_cap))
     yield broker
     serve_bystander(broker)
 
@@ -279,6 +287,7 @@ def fill_coordinators(broker):
 
 
 @pytest.mark.thorough
+@pytest.mark.parametrize("memory_cap", [MEMORY_CAP + UNOPTIMISED_EXTRA])
 def test_a_bystander_is_served_while_the_coordinators_and_the_kafka_listener_are_full(broker, connect):
     fill_coordinators(broker)
     # OffsetFetch 8, for all offsets of 25 groups: 90 MB.

@@ -8,8 +8,9 @@ use std::thread;
 use crate::SchemaError;
 use crate::error::brief;
 
-/// Room for the deepest work that the limits allow, in an unoptimised build. Only the pages touched take memory.
-const STACK_BYTES: usize = 128 << 20;
+/// Room for the deepest work that the limits allow, which takes up to 64 MiB in an unoptimised build. Only the pages
+/// touched take memory, but all count against a cap on address space.
+const STACK_BYTES: usize = if cfg!(debug_assertions) { 128 << 20 } else { 64 << 20 };
 /// How many such stacks the process holds at once. Further work waits for its turn.
 const MAX_STACKS: usize = 2;
 
