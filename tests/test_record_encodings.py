@@ -13,6 +13,7 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, Proto
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, json_format, message_factory, timestamp_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.internal.encoder import _VarintBytes
 
 from harness import AdminError, kafka, run_lowmark
 
@@ -249,3 +250,45 @@ def test_what_cannot_be_decoded_keeps_its_bytes_and_says_why(broker, cli):
     for record, (stored, cause) in zip(broker.get(RECORDS)["records"], cases.items(), strict=True):
         assert (base64.b64decode(record["value_base64"]), "key_error" in record) == (stored, False)
         assert cause in record["value_error"]
+
+
+def length_delimited(number, payload):
+    return bytes([number << 3 | 2]) + _VarintBytes(len(payload)) + payload
+
+
+def test_a_protobuf_record_whose_json_would_pass_a_limit_stays_undecoded(broker):
+    fields = " ".join(f"int32 f{number} = {number};" for number in range(3, 300))
+    text = f"""syntax = "proto3"; import "google/protobuf/any.proto";
+        message M {{ google.protobuf.Any packed = 1; repeated M items = 2; {fields} }}"""
+    schema_id = register(broker, text, file_name="m.proto")
+
+    def packed(levels, items_between=0):
+        message = b""
+        for _ in range(levels):
+            message = length_delimited(1, length_delimited(1, b"type.googleapis.com/M") + length_delimited(2, message))
+            for _ in range(items_between):
+                message = length_delimited(2, message)
+        return message
+
+    cases = {
+        packed(16): None,
+        packed(17): "levels of Any",
+        packed(2, 60): "levels of nested messages",
+        length_delimited(2, b"") * 10_000: "values in one Protobuf key or value",
+    }
+    kafka.produce(broker, "t", [b"\0" + schema_id.to_bytes(4) + b"\0" + message for message in cases])
+    for record, cause in zip(broker.get(RECORDS)["records"], cases.values(), strict=True):
+        assert cause in record["value_error"] if cause else "value_error" not in record
+
+
+def test_a_page_ends_by_the_size_of_its_records_once_decoded(broker, cli):
+    nulls = register(broker, {"type": "array", "items": "null"})
+    # Nulls take no bytes, so this is 100,000 of them.
+    kafka.produce(broker, "t", [b"\0" + nulls.to_bytes(4) + _VarintBytes(200_000) + b"\0"] * 30)
+    first = broker.get(RECORDS)
+    assert 0 < len(first["records"]) < 30
+    assert first["next"] == f"0:{len(first['records'])}"
+    assert [(record["offset"], len(record["value"])) for record in broker.read("t")] == [
+        (n, 100_000) for n in range(30)
+    ]
+    assert len(cli.json("consume t --decode")) == 30

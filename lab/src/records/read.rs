@@ -227,7 +227,11 @@ impl<'a> Reader<'a> {
         *next = reached.min(end);
         records.retain(|record| record.offset < end.0);
         if decode {
-            records = self.codecs.decode(records).await?;
+            let mut pending = records;
+            records = self.codecs.decode_some(&mut pending).await?;
+            if let Some(undecoded) = pending.first() {
+                *next = KafkaOffset(undecoded.offset);
+            }
         }
         records.retain(|record| filter.passes(record));
         Ok(Some(records))

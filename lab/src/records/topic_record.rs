@@ -77,12 +77,25 @@ impl TopicRecord {
         }
     }
 
-    /// About how much memory the record takes before it is decoded.
+    /// About how much memory the record takes, with what has been decoded of it.
     pub fn size_bytes(&self) -> usize {
         let size = |bytes: &Option<Bytes>| bytes.as_ref().map_or(0, Bytes::len);
         let headers = self.headers.iter().map(|header| size_of::<Header>() + header.key.len() + size(&header.value));
-        size_of::<Self>() + size(&self.key) + size(&self.value) + headers.sum::<usize>()
+        let decoded = self.decoded_key.iter().chain(&self.decoded_value).flatten().map(|part| json_bytes(&part.json));
+        size_of::<Self>() + size(&self.key) + size(&self.value) + headers.chain(decoded).sum::<usize>()
     }
+}
+
+fn json_bytes(json: &Value) -> usize {
+    let inner = match json {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(json_bytes).sum(),
+        Value::Object(fields) => {
+            fields.iter().map(|(name, value)| size_of::<String>() + name.len() + json_bytes(value)).sum()
+        }
+        _ => 0,
+    };
+    size_of::<Value>() + inner
 }
 
 /// Writes the bytes as text if they are UTF-8, and else in base64 under another name.

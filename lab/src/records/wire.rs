@@ -17,6 +17,8 @@ use crate::{Lab, LabError};
 /// The first byte before a schema's id, and before its guid.
 const ID_MAGIC: u8 = 0;
 const GUID_MAGIC: u8 = 1;
+/// How much is decoded at a time. A few bytes can stand for much JSON.
+const DECODED_BYTES: usize = 16 << 20;
 /// How long a lookup waits for a registry whose log is held or slow.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -291,8 +293,10 @@ impl SchemaCodecs {
         }
     }
 
-    /// Decodes each key and value that names a schema. One that cannot be decoded gets the cause instead.
-    pub async fn decode(&mut self, mut records: Vec<TopicRecord>) -> Result<Vec<TopicRecord>, LabError> {
+    /// Takes records from the front of `pending`, at least one, and decodes each key and value that names a schema. One
+    /// that cannot be decoded gets the cause instead.
+    pub async fn decode_some(&mut self, pending: &mut Vec<TopicRecord>) -> Result<Vec<TopicRecord>, LabError> {
+        let mut records = std::mem::take(pending);
         // A schema that was missing a moment ago may be there now.
         self.known.retain(|_, found| found.is_ok());
         self.learn(&records).await;
@@ -300,17 +304,23 @@ impl SchemaCodecs {
             return Ok(records);
         }
         let known = std::mem::take(&mut self.known);
-        (records, self.known) = compute(move || {
+        (records, *pending, self.known) = compute(move || {
             let decode = |record: &TopicRecord, part| {
                 let (key, payload) = locate(record, part)?;
                 let schema = &known[&(key, Arc::clone(&record.topic), part)];
                 Some(schema.clone().and_then(|schema| schema.decode(&payload.concat())))
             };
-            for record in &mut records {
+            let (mut count, mut size_bytes) = (0, 0);
+            while size_bytes < DECODED_BYTES
+                && let Some(record) = records.get_mut(count)
+            {
                 record.decoded_key = decode(record, RecordPart::Key);
                 record.decoded_value = decode(record, RecordPart::Value);
+                size_bytes += record.size_bytes();
+                count += 1;
             }
-            (records, known)
+            let rest = records.split_off(count);
+            (records, rest, known)
         })
         .await?;
         Ok(records)

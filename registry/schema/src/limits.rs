@@ -41,6 +41,12 @@ pub const STEPS: Limit = Limit { max: 5_000_000, what: "steps of work" };
 pub const PAYLOAD_VALUES: Limit = Limit { max: 2_000_000, what: "values in one Avro key or value" };
 /// Types inside one another in one Avro payload. A union is a level.
 pub const PAYLOAD_DEPTH: Limit = Limit { max: 256, what: "levels of nesting in one Avro key or value" };
+/// Values in the JSON of one Protobuf payload, those of unset fields included.
+pub(crate) const MESSAGE_VALUES: Limit = Limit { max: 2_000_000, what: "values in one Protobuf key or value" };
+/// Messages inside one another in one Protobuf payload, also through an `Any`.
+pub(crate) const MESSAGE_DEPTH: Limit = Limit { max: 100, what: "levels of nested messages" };
+/// Each `Any` that is unpacked holds a copy of all that is inside it.
+pub(crate) const ANY_DEPTH: Limit = Limit { max: 16, what: "levels of Any in one Protobuf key or value" };
 /// Schemas that may be open at once while a JSON value is validated: the levels of the value, times the schemas that
 /// apply to one value inside one another.
 pub(crate) const VALIDATION_DEPTH: Limit = Limit { max: 5_000, what: "levels of nested schemas in one validation" };
@@ -55,6 +61,11 @@ pub(crate) const COMPILED_PATTERN_BYTES: usize = 256 << 10;
 pub(crate) const MESSAGE_BYTES: usize = 1_000;
 /// Longer names and values lose their middle when a message quotes them.
 pub(crate) const QUOTE_BYTES: usize = 200;
+
+/// Decoded JSON repeats the schema's names, so a long one counts as further values.
+pub(crate) fn values_in_name(name: &str) -> usize {
+    name.len() / 64
+}
 
 impl Limit {
     pub(crate) fn check(self, amount: usize) -> Result<(), SchemaError> {

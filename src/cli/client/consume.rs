@@ -149,17 +149,21 @@ impl Printer<'_> {
         self.out.write_all(b"\n")
     }
 
-    async fn print_all(&mut self, mut records: Vec<TopicRecord>) -> Outcome<()> {
-        if self.command.decode {
-            // The registry's topic may appear while the command runs.
-            if !self.codecs.has_registry() {
-                self.codecs = self.kafka.schema_codecs().await?;
-            }
-            records = self.codecs.decode(records).await?;
+    async fn print_all(&mut self, mut pending: Vec<TopicRecord>) -> Outcome<()> {
+        // The registry's topic may appear while the command runs.
+        if self.command.decode && !self.codecs.has_registry() {
+            self.codecs = self.kafka.schema_codecs().await?;
         }
-        for record in &records {
-            if !self.has_enough() && self.filter.passes(record) {
-                self.print(record)?;
+        while !pending.is_empty() {
+            let records = if self.command.decode {
+                self.codecs.decode_some(&mut pending).await?
+            } else {
+                std::mem::take(&mut pending)
+            };
+            for record in &records {
+                if !self.has_enough() && self.filter.passes(record) {
+                    self.print(record)?;
+                }
             }
         }
         Ok(self.out.flush()?)

@@ -118,8 +118,11 @@ async fn window(lab: &Lab, partition: &Partition, query: &Params) -> Result<Reco
     }
     page.before = Some(before);
     page.newer = (before < end).then_some(before);
-    let records = codecs(lab).decode(records).await?;
-    page.records = records.iter().map(|record| record_view(record, bounds, Extent::Row)).collect();
+    let mut codecs = codecs(lab);
+    while !records.is_empty() {
+        let decoded = codecs.decode_some(&mut records).await?;
+        page.records.extend(decoded.iter().map(|record| record_view(record, bounds, Extent::Row)));
+    }
     Ok(page)
 }
 
@@ -198,8 +201,8 @@ pub(super) async fn show(State(lab): State<Lab>, query: Params) -> Reply {
     let Position { partition, offset } = position.map_err(|cause| LabError::field("position", cause))?;
     let partition = lab.partition(required("topic", query.text("topic"))?, partition)?;
     let _turn = lab.build_turn().await;
-    let found = Log { lab: &lab, partition: &partition }.first(offset, offset.saturating_add(1), 1).await?;
-    let record = codecs(&lab).decode(found).await?.pop();
+    let mut found = Log { lab: &lab, partition: &partition }.first(offset, offset.saturating_add(1), 1).await?;
+    let record = codecs(&lab).decode_some(&mut found).await?.pop();
     let record = record.ok_or_else(|| LabError::NotFound(format!("The log holds no record at offset {offset}.")))?;
     let mut commits = commits_in(&lab, &[&partition]).await.remove(0);
     commits.truncate(MAX_GROUPS);

@@ -44,7 +44,7 @@ impl<'a> Decoder<'a> {
                 let index = self.take_index(branches.len(), "union")?;
                 let value = self.read(branches[index], depth)?;
                 if self.encoder.is_ambiguous(branches, index, &value) {
-                    Value::from_iter([(model[branches[index]].label(), value)])
+                    Value::from_iter([(self.copy_name(&model[branches[index]].label()), value)])
                 } else {
                     value
                 }
@@ -53,14 +53,22 @@ impl<'a> Decoder<'a> {
                 Body::Record(record) => {
                     let mut object = Map::new();
                     for field in &record.fields {
-                        object.insert(field.name.clone(), self.read(field.type_id, depth)?);
+                        object.insert(self.copy_name(&field.name), self.read(field.type_id, depth)?);
                     }
                     object.into()
                 }
-                Body::Enum { symbols, .. } => symbols[self.take_index(symbols.len(), "enum")?].as_str().into(),
+                Body::Enum { symbols, .. } => {
+                    let index = self.take_index(symbols.len(), "enum")?;
+                    self.copy_name(&symbols[index]).into()
+                }
                 Body::Fixed { size } => bytes_to_json(&named.properties, self.take(*size as usize)?)?,
             },
         })
+    }
+
+    fn copy_name(&mut self, name: &str) -> String {
+        self.values += limits::values_in_name(name);
+        name.to_owned()
     }
 
     fn read_primitive(&mut self, kind: Primitive, properties: &Properties) -> Result<Value, String> {

@@ -4,7 +4,7 @@ use prost::Message;
 use prost_reflect::{DynamicMessage, FileDescriptor, MessageDescriptor, SerializeOptions};
 use serde_json::Value;
 
-use super::Model;
+use super::{Model, expansion};
 use crate::error::{brief, clip};
 use crate::{Payload, limits, zigzag};
 
@@ -47,6 +47,7 @@ pub(crate) fn decode(model: &Model, mut bytes: &[u8]) -> Result<Payload, String>
     let descriptor = take_message_type(&model.file, &mut bytes)?;
     let name = descriptor.full_name().to_owned();
     let message = DynamicMessage::decode(descriptor, bytes).map_err(|error| brief(&error.to_string()))?;
+    expansion::check(&message).map_err(|error| error.to_string())?;
     // As the user would write it: by the schema's own names, with numbers as numbers and zeros shown.
     let options =
         SerializeOptions::new().use_proto_field_name(true).stringify_64_bit_integers(false).skip_default_fields(false);

@@ -5,6 +5,7 @@
 
 mod bundled;
 mod compare;
+mod expansion;
 mod link;
 mod message;
 mod names;
