@@ -44,7 +44,7 @@ impl<'a> Decoder<'a> {
                 let index = self.take_index(branches.len(), "union")?;
                 let value = self.read(branches[index], depth)?;
                 if self.encoder.is_ambiguous(branches, index, &value) {
-                    Value::from_iter([(self.copy_name(&model[branches[index]].label()), value)])
+                    Value::from_iter([(self.copy_name(model[branches[index]].label()), value)])
                 } else {
                     value
                 }
