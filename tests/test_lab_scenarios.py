@@ -149,7 +149,6 @@ def test_kafkajs_stalls_on_an_empty_batch():
         ("commit-ahead", "commit-follows-delivery", "wrong commit: committed orders/0 offset "),
         ("commit-behind", "commit-follows-delivery", "wrong commit: left orders/0 committed at offset 7,"),
         ("ignore-commit", "member-evicted", "repeated: delivered orders/0 offset 0, below the committed offset 5"),
-        ("ignore-assignment", "second-member-joins", "repeated: two members of a stable group delivered"),
         ("txn-claim", "transaction-commit-reply-lost", "unacknowledged: printed value 0, but no reply had"),
         ("txn-repeat", "transaction-commit-reply-lost", "repeated: value 0 is stored twice"),
         ("claim", "produce-reply-held", "unacknowledged: printed value 0,"),
@@ -161,6 +160,12 @@ def test_kafkajs_stalls_on_an_empty_batch():
 def test_a_flawed_client_fails_for_the_right_reason(flaw, scenario, reason):
     (line,) = results(flawed(flaw), scenario, *(["--patience=8"] if flaw in ("hang", "commit-behind") else []))
     assert line["reason"].startswith(reason), line
+
+
+def test_a_client_that_ignores_its_assignment_is_caught():
+    # The flaw stays hidden in a run where the first member commits the new records before the second begins to read.
+    lines = not_passed(results(flawed("ignore-assignment"), *["second-member-joins"] * 5))
+    assert any(line["reason"].startswith("repeated: two members of a stable group delivered") for line in lines), lines
 
 
 @pytest.mark.parametrize(
