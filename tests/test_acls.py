@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import closing
 from urllib.request import ProxyHandler, Request, build_opener
 
 import grpc
@@ -23,7 +24,6 @@ from confluent_kafka.admin import (
 
 from fidelity.wire import Api, Connection, Partition, batch, pack, string
 from harness import PATIENCE_S, wait_until, wire
-from harness.kafka import closing
 from harness.rpc import LogClient
 from harness.specs import Filler, request_specs
 

@@ -75,7 +75,8 @@ def test_an_eviction_removes_that_member_alone(start_broker, protocol):
             for consumer in consumers:
                 consumer.poll(0.01)
             group = next(iter(broker.get("/v1/groups")), {"state": None})
-            if group["state"] == "Stable" and len(group["members"]) == 2:
+            have_polled_assignments = all(len(consumer.assignment()) == 1 for consumer in consumers)
+            if group["state"] == "Stable" and len(group["members"]) == 2 and have_polled_assignments:
                 return {member["client_id"]: member["id"] for member in group["members"]}, group["generation"]
             return None
 

@@ -1,8 +1,6 @@
 """Setting up and reading back a log over the Kafka protocol, with confluent-kafka."""
 
-import threading
-import warnings
-from contextlib import contextmanager
+from contextlib import closing
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -36,24 +34,11 @@ def delete_records(broker, topic, before, partition=0):
     return future.result(PATIENCE_S).low_watermark
 
 
-@contextmanager
-def closing(client):
-    """Closes a consumer at the end, without waiting for ever.
-
-    librdkafka can hang if it is closed while an assignment waits to be polled, whatever the broker (its issue 4884).
-    """
-    try:
-        yield client
-    finally:
-        closer = threading.Thread(target=client.close, daemon=True)
-        closer.start()
-        closer.join(PATIENCE_S)
-        if closer.is_alive():
-            warnings.warn("a consumer did not close", stacklevel=3)
-
-
 def consumer(broker, group="unused", config=None):
-    """A consumer to use in a `with` block. It commits and resets nothing by itself."""
+    """A consumer to use in a `with` block. It commits and resets nothing by itself.
+
+    Poll its assignment before the block ends. Else librdkafka can hang in `close`, on any broker (its issue 4884).
+    """
     defaults = {"enable.auto.commit": False, "auto.offset.reset": "error", "fetch.wait.max.ms": 50}
     return closing(Consumer({"bootstrap.servers": broker.kafka, "group.id": group} | defaults | (config or {})))
 
