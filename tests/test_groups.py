@@ -130,6 +130,8 @@ def test_two_members_cannot_share_an_instance_id(group, protocol, loser, cause):
     wait_until(lambda: member.poll() or member.errors, "a fatal error")
     assert member.errors[0].code() == KafkaError._FATAL
     assert cause in member.errors[0].str()
+    winner = group.members[1 - loser]
+    wait_until(lambda: winner.poll() or winner.held == ALL, "the other member's assignment")
 
 
 @pytest.mark.parametrize("protocol", ["eager", "uniform"])
