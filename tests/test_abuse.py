@@ -14,6 +14,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 from kafka.record.util import calc_crc32c
 
+from fidelity.wire import varint
 from harness import PATIENCE_S, kafka, wait_until, wire
 
 MEMORY_CAP = 1 << 30
@@ -89,14 +90,6 @@ def test_a_huge_array_is_refused_whether_claimed_or_real(capped):
     assert_refused(broker, request(METADATA, 1, struct.pack(">i", 2**31 - 1)), "2147483647")
     empty_names = 40_000_000
     assert_refused(broker, request(METADATA, 1, struct.pack(">i", empty_names) + bytes(2 * empty_names)), "40000000")
-
-
-def varint(value):
-    rest, out = value << 1, bytearray()
-    while rest > 0x7F:
-        out.append(rest & 0x7F | 0x80)
-        rest >>= 7
-    return bytes([*out, rest])
 
 
 def gzip_bomb(records, value_bytes):

@@ -13,8 +13,8 @@ from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, Proto
 from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, json_format, message_factory, timestamp_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
-from google.protobuf.internal.encoder import _VarintBytes
 
+from fidelity.wire import unsigned_varint, varint
 from harness import AdminError, kafka, run_lowmark
 
 RECORDS = "/v1/topics/t/records"
@@ -253,7 +253,7 @@ def test_what_cannot_be_decoded_keeps_its_bytes_and_says_why(broker, cli):
 
 
 def length_delimited(number, payload):
-    return bytes([number << 3 | 2]) + _VarintBytes(len(payload)) + payload
+    return bytes([number << 3 | 2]) + unsigned_varint(len(payload)) + payload
 
 
 def test_a_protobuf_record_whose_json_would_pass_a_limit_stays_undecoded(broker):
@@ -284,7 +284,7 @@ def test_a_protobuf_record_whose_json_would_pass_a_limit_stays_undecoded(broker)
 def test_a_page_ends_by_the_size_of_its_records_once_decoded(broker, cli):
     nulls = register(broker, {"type": "array", "items": "null"})
     # Nulls take no bytes, so this is 100,000 of them.
-    kafka.produce(broker, "t", [b"\0" + nulls.to_bytes(4) + _VarintBytes(200_000) + b"\0"] * 30)
+    kafka.produce(broker, "t", [b"\0" + nulls.to_bytes(4) + varint(100_000) + b"\0"] * 30)
     first = broker.get(RECORDS)
     assert 0 < len(first["records"]) < 30
     assert first["next"] == f"0:{len(first['records'])}"
