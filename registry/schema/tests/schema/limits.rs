@@ -120,9 +120,9 @@ fn the_deepest_chain_through_each_keyword_fits_the_stack() {
             let inner = if i == 0 { end.to_owned() } else { format!("R{}", i - 1) };
             format!(r#"{{"type":"record","name":"R{i}","fields":[{{"name":"f","type":"{inner}"}}]}}"#)
         };
-        let first = format!(r#"{{"name":"{end}","type":[{}],"default":null}}"#, join(max + 1, record));
+        let first = format!(r#"{{"name":"{end}","type":["null",{}],"default":null}}"#, join(max + 1, record));
         let text = format!(r#"{{"type":"record","name":"T","fields":[{first},{{"name":"last","type":"R{max}"}}]}}"#);
-        try_parse(Avro, &text.replace(r#""type":[{"#, r#""type":["null",{"#), &[]).unwrap()
+        try_parse(Avro, &text, &[]).unwrap()
     };
     assert!(avro("int").incompatibilities(&avro("long"))[0].contains(limits::COMPARISON_DEPTH.what));
 }
