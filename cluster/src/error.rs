@@ -36,6 +36,8 @@ pub enum PartitionError {
     NotEnoughReplicas { in_sync: usize, required: usize },
     #[error("the new leader's high watermark has yet to catch up")]
     OffsetNotAvailable,
+    #[error("the fetch's size limit is negative")]
+    NegativeFetchSize,
     #[error("the topic's cleanup.policy lacks \"delete\"")]
     DeletionNotAllowed,
     #[error("clients may not change an internal topic")]
@@ -62,6 +64,7 @@ impl PartitionError {
             Self::UnexpectedOffset { .. } => ResponseError::InvalidRequest,
             Self::NotEnoughReplicas { .. } => ResponseError::NotEnoughReplicas,
             Self::OffsetNotAvailable => ResponseError::OffsetNotAvailable,
+            Self::NegativeFetchSize => ResponseError::UnknownServerError,
             // A follower's refusal must not be retriable, or a producer would try for minutes.
             Self::DeletionNotAllowed | Self::ReadOnly => ResponseError::PolicyViolation,
             Self::InternalTopic => ResponseError::InvalidTopicException,

@@ -10,6 +10,7 @@ mod embedding;
 mod follower;
 mod fuzz_checks;
 mod grpc;
+mod kafka_corners;
 mod kill;
 mod lab_faults;
 mod lab_verbs;

@@ -53,7 +53,12 @@ async fn add(cx: &Context<'_>, asked: &AddPartitionsToTxnTransaction) -> AddPart
     let mut partitions = TransactionPartitions::new();
     for topic in &asked.topics {
         if topic.partitions.iter().any(|&index| find(&topic.name, index).is_err()) {
-            return answer(asked, |topic, index| find(topic, index).and(Err(ResponseError::OperationNotAttempted)));
+            // Only this answer comes from a map in Kafka. The others echo the request.
+            let mut asked = asked.clone();
+            if cx.parses_as_kafka() {
+                keep_last_mentions(&mut asked.topics, |it| it.name.clone(), |it| &mut it.partitions, |&index| index);
+            }
+            return answer(&asked, |topic, index| find(topic, index).and(Err(ResponseError::OperationNotAttempted)));
         }
         if !topic.partitions.is_empty() {
             partitions.entry(topic.name.to_string()).or_default().extend(&topic.partitions);
@@ -91,11 +96,6 @@ fn respond(results: Vec<AddPartitionsToTxnResult>, version: i16) -> AddPartition
 impl Api for AddPartitionsToTxnRequest {
     const VERSIONS: RangeInclusive<i16> = 0..=5;
     const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
-
-    fn drop_repeats(&mut self) {
-        let topics = &mut self.v3_and_below_topics;
-        keep_last_mentions(topics, |topic| topic.name.clone(), |topic| &mut topic.partitions, |&index| index);
-    }
 
     fn declare(&self, call: &mut Declaration<'_>) {
         if call.version < BATCHED_FROM {

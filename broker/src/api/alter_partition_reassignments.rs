@@ -36,6 +36,8 @@ fn respond(
     request: AlterPartitionReassignmentsRequest,
     mut outcomes: impl Iterator<Item = Result<(), ApiError>>,
 ) -> AlterPartitionReassignmentsResponse {
+    // Kafka echoes the flag only if there is something to reassign.
+    let may_change_factor = request.allow_replication_factor_change || request.topics.is_empty();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             let (code, message) = code_and_message(outcome);
@@ -45,7 +47,7 @@ fn respond(
         ReassignableTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
     });
     AlterPartitionReassignmentsResponse::default()
-        .with_allow_replication_factor_change(request.allow_replication_factor_change)
+        .with_allow_replication_factor_change(may_change_factor)
         .with_error_message(None)
         .with_responses(topics.collect())
 }

@@ -92,6 +92,12 @@ impl Alteration {
 
     async fn run(self, cx: &Context<'_>, validate_only: bool) -> Result<(), ApiError> {
         self.check_form().map_err(ApiError::invalid_request)?;
+        if let Some(change) = self.changes.iter().find(|change| !(SET..=SUBTRACT).contains(&change.operation)) {
+            // Kafka checks the operations on a broker's configs, and trips over the others.
+            let trips = cx.parses_as_kafka() && self.resource_type != BROKER;
+            let error = if trips { ResponseError::UnknownServerError } else { ResponseError::InvalidRequest };
+            return Err(ApiError(error, format!("Unknown operation type {}", change.operation)));
+        }
         match self.resource_type {
             TOPIC if self.name.is_empty() => Err(ApiError::invalid_request("Default topic resources are not allowed.")),
             TOPIC => Ok(self.alter_topic(&cx.cluster, validate_only).await?),
@@ -117,8 +123,6 @@ impl Alteration {
         for Change { name, operation, value } in &self.changes {
             if !names.insert(name) {
                 return Err("Error due to duplicate config keys".into());
-            } else if !(SET..=SUBTRACT).contains(operation) {
-                return Err(format!("Unknown operation type {operation}"));
             } else if value.is_none() && *operation != DELETE {
                 return Err(format!("Null value not supported for : {}", shortened(name)));
             }

@@ -75,6 +75,10 @@ impl DerefMut for Context<'_> {
 }
 
 impl<'a> Context<'a> {
+    pub(super) fn parses_as_kafka(&self) -> bool {
+        self.server.versions.profile.parses_as_kafka
+    }
+
     pub(super) fn new(server: &'a Arc<Server>, session: &'a mut Session, api: ApiSpec, header: RequestHeader) -> Self {
         let client_id = header.client_id.as_deref().unwrap_or_default();
         let client_id = &client_id[..client_id.floor_char_boundary(MAX_CLIENT_ID_BYTES)];

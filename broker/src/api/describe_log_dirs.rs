@@ -19,7 +19,7 @@ pub(super) fn log_dir(cluster: &Cluster) -> String {
 }
 
 fn describe(partition: &Partition) -> DescribeLogDirsPartition {
-    let size = partition.size_bytes().try_into().unwrap_or(i64::MAX);
+    let size = partition.reported_size_bytes().try_into().unwrap_or(i64::MAX);
     DescribeLogDirsPartition::default().with_partition_index(partition.index()).with_partition_size(size)
 }
 

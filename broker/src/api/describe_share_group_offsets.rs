@@ -30,16 +30,28 @@ fn describe_partition(cx: &Context<'_>, index: i32, offset: Option<&ShareOffset>
     if let Ok(partition) = cx.cluster.partition(&offset.topic, index) {
         answer.leader_epoch = partition.leader().epoch;
         if cx.version >= 1 {
-            let lag = partition.bounds().high_watermark.0 - progress.start - progress.done;
+            let lag = partition.bounds().high_watermark.0.saturating_sub(progress.start + progress.done);
             answer.unknown_tagged_fields.insert(ADAPTED_FIELDS, Bytes::copy_from_slice(&lag.to_be_bytes()));
         }
     }
     answer
 }
 
+/// Kafka trips over these when it looks up a topic that exists.
+fn is_malformed(cx: &Context<'_>, asked: &AskedGroup) -> bool {
+    let topics = asked.topics.iter().flatten().filter(|topic| cx.cluster.topic(&topic.topic_name).is_some());
+    let mut visible = topics.filter(|topic| cx.allows(Operation::Describe, ResourceType::Topic, &topic.topic_name));
+    visible.any(|topic| {
+        asked.group_id.is_empty() || topic.partitions.is_empty() || topic.partitions.iter().any(|&index| index < 0)
+    })
+}
+
 fn describe(cx: &Context<'_>, groups: &Coordinator, asked: &AskedGroup) -> GroupAnswer {
     if let Err(error) = cx.check_group(&asked.group_id) {
         return refused(asked, error);
+    }
+    if is_malformed(cx, asked) {
+        return refused(asked, ResponseError::UnknownServerError);
     }
     let mut known = BTreeMap::<String, BTreeMap<i32, ShareOffset>>::new();
     for offset in groups.share_offsets(&asked.group_id) {

@@ -112,6 +112,22 @@ fn concerns_session(error: ResponseError) -> bool {
     matches!(error, FetchSessionIdNotFound | InvalidFetchSessionEpoch | FetchSessionTopicIdError)
 }
 
+/// Kafka trips over a negative limit once there are records to read. The request's own is 0 after its first partition.
+fn refuse_negative_sizes(request: &FetchRequest, fetches: &mut [PartitionFetch]) {
+    let asked = request.topics.iter().flat_map(|topic| &topic.partitions);
+    let mut request_limit = request.max_bytes;
+    for (asked, fetch) in asked.zip(fetches) {
+        let Ok(partition) = &fetch.partition else { continue };
+        if asked.partition_max_bytes.min(request_limit) < 0 && partition.check_access(fetch.access).is_ok() {
+            let bounds = partition.bounds();
+            if (bounds.start..bounds.limit(isolation(request.isolation_level))).contains(&fetch.offset) {
+                fetch.partition = Err(PartitionError::NegativeFetchSize);
+            }
+        }
+        request_limit = request_limit.max(0);
+    }
+}
+
 async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<Result<Served, PartitionError>> {
     let mut fetches = Vec::with_capacity(cx.call.resources.len());
     for asked in &request.topics {
@@ -123,6 +139,9 @@ async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<
             access: cx.fetch_access(asked.current_leader_epoch.max(-1)),
             last_fetched_epoch: (asked.last_fetched_epoch != -1).then_some(asked.last_fetched_epoch),
         }));
+    }
+    if cx.parses_as_kafka() {
+        refuse_negative_sizes(request, &mut fetches);
     }
     let max_bytes =
         (request.max_bytes.max(0) as usize).min(cx.cluster.config().max_fetch_bytes).min(cx.max_fetch_bytes());
@@ -201,6 +220,10 @@ impl Api for FetchRequest {
     /// What was read stays in the call, where rules may change it, until [`Self::finish`].
     async fn handle(self, cx: &mut Context<'_>) -> FetchResponse {
         let version = cx.version;
+        let names_no_topic = version >= TOPIC_IDS_FROM && self.topics.iter().any(|topic| topic.topic_id.is_nil());
+        if names_no_topic && cx.parses_as_kafka() {
+            return FetchResponse::default().with_error_code(ResponseError::UnknownServerError.code());
+        }
         let read_replicas = cx.preferred_read_replicas(&self.rack_id);
         let results = read(cx, &self, !read_replicas.is_empty()).await;
         let real_bounds = cx.cluster.config().real_error_bounds;

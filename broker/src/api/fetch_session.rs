@@ -119,17 +119,15 @@ impl Cache {
     /// Keeps the session if there is room for it.
     fn keep(&mut self, key: (BrokerId, i32), session: Session, slots: usize) -> bool {
         let count = session.partitions.len();
-        while count > 0 && (self.sessions.len() >= slots || self.partitions + count > MAX_CACHED_PARTITIONS) {
+        while self.sessions.len() >= slots || self.partitions + count > MAX_CACHED_PARTITIONS {
             match self.sessions.iter().min_by_key(|(_, session)| session.last_used) {
                 Some((&oldest, session)) if session.last_used.elapsed() >= EVICTABLE_AFTER => self.take(oldest),
                 _ => return false,
             };
         }
-        if count > 0 {
-            self.partitions += count;
-            self.sessions.insert(key, session);
-        }
-        count > 0
+        self.partitions += count;
+        self.sessions.insert(key, session);
+        true
     }
 }
 
@@ -173,10 +171,13 @@ impl FetchSessions {
         if !is_full {
             request.topics = session.topics();
         }
-        let is_empty = session.partitions.is_empty();
+        // A session may begin with no partitions, but it ends when it has lost its last.
+        if !is_full && session.partitions.is_empty() {
+            return Ok(None);
+        }
         match names_are_sound && cache.keep(key, session, slots) {
             true => Ok(Some(SessionRef { key, is_new: is_full })),
-            false if is_full || is_empty => Ok(None),
+            false if is_full => Ok(None),
             false => Err(ResponseError::FetchSessionIdNotFound),
         }
     }
@@ -185,7 +186,7 @@ impl FetchSessions {
     pub fn narrow(&self, SessionRef { key, is_new }: SessionRef, response: &mut FetchResponse) {
         let mut cache = self.0.lock();
         // A full fetch that is throttled or fails as a whole opens no session.
-        if is_new && response.responses.is_empty() {
+        if is_new && (response.throttle_time_ms > 0 || response.error_code != 0) {
             cache.take(key);
         }
         if response.error_code != 0 {

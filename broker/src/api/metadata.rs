@@ -124,6 +124,13 @@ impl Api for MetadataRequest {
         if version < 12 && self.topics.iter().flatten().any(by_id) {
             return self.refuse(version, ResponseError::InvalidRequest);
         }
+        let names_nothing = |topic: &MetadataRequestTopic| topic.name.is_none() && topic.topic_id.is_nil();
+        let names_ids = self.topics.iter().flatten().any(|topic| !topic.topic_id.is_nil());
+        if cx.parses_as_kafka() && !names_ids && self.topics.iter().flatten().any(names_nothing) {
+            let mut response = self.refuse(version, ResponseError::UnknownServerError);
+            response.topics.iter_mut().for_each(|topic| _ = topic.name.get_or_insert_default());
+            return response;
+        }
         let membership = cluster.membership();
         let mut topics = Vec::new();
         // In v0 an empty list asks for every topic.

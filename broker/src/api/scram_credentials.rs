@@ -140,7 +140,7 @@ fn upsertion(asked: &ScramCredentialUpsertion) -> Result<Change, ApiError> {
         return Err(refusal(ResponseError::UnacceptableCredential, cause));
     }
     if asked.salted_password.is_empty() {
-        return Err(refusal(ResponseError::UnacceptableCredential, "The salted password is empty"));
+        return Err(refusal(ResponseError::UnknownServerError, "The salted password is empty"));
     }
     let credential =
         ScramCredential::new(mechanism, asked.iterations.unsigned_abs(), &asked.salt, &asked.salted_password);

@@ -40,7 +40,7 @@ pub(super) async fn serve<R: Api>(
         Closed::Refused(format!("malformed {api} v{version} request from client {client:?}: {error}"))
     })?;
     let server = cx.server;
-    if server.versions.profile.parses_as_kafka {
+    if cx.parses_as_kafka() {
         if request.has_unknown_code() {
             return Err(Closed::Refused(format!("its {} request has the code for UNKNOWN", cx.call.api.name)));
         }

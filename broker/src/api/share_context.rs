@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::GroupId;
 use kafka_protocol::protocol::StrBytes;
-use lowmark_cluster::{Leader, Operation};
+use lowmark_cluster::{Leader, Operation, PartitionError};
 use lowmark_groups::{AcknowledgeType, Acknowledgement, MAX_SHARE_MEMBER_ID_BYTES, PartitionId, Refusal};
 use uuid::Uuid;
 
@@ -119,11 +119,15 @@ impl Context<'_> {
         let reader = self.share_reader(key);
         let applied = reader.step(|coordinator, now_ms| {
             let outcomes = asked.iter().map(|(id, acknowledgements)| {
-                let partition = reader.find(*id).map_err(|error| Refusal::new(error.code(), error.to_string()));
-                let outcome = partition.and_then(|partition| {
-                    let acknowledgements = acknowledgements.as_ref().map_err(Clone::clone)?;
-                    coordinator.acknowledge(&reader.access(*id, &partition), acknowledgements, now_ms)
-                });
+                let outcome = match (reader.find(*id), acknowledgements) {
+                    (Err(error @ PartitionError::UnknownTopicId), _) | (Err(error), Ok(_)) => {
+                        Err(Refusal::new(error.code(), error.to_string()))
+                    }
+                    (_, Err(malformed)) => Err(malformed.clone()),
+                    (Ok(partition), Ok(sound)) => {
+                        coordinator.acknowledge(&reader.access(*id, &partition), sound, now_ms)
+                    }
+                };
                 (*id, outcome)
             });
             (outcomes.collect(), coordinator.config_of(&key.group_id).share.lock_duration_ms)

@@ -31,8 +31,9 @@ fn partitions(request: &ShareFetchRequest) -> impl Iterator<Item = (PartitionId,
     topics.flat_map(|topic| topic.partitions.iter().map(|asked| ((topic.topic_id, asked.partition_index), asked)))
 }
 
+/// A new session has nothing to forget.
 fn forgotten(request: &ShareFetchRequest) -> BTreeSet<PartitionId> {
-    let topics = request.forgotten_topics_data.iter();
+    let topics = request.forgotten_topics_data.iter().filter(|_| request.share_session_epoch != OPEN);
     topics.flat_map(|topic| topic.partitions.iter().map(|&index| (topic.topic_id, index))).collect()
 }
 
@@ -84,7 +85,7 @@ fn update_session(cx: &mut Context<'_>, request: &ShareFetchRequest, key: &Sessi
         let kept = &named.collect::<BTreeSet<_>>() - &forgotten(request);
         let (mut kept, unknown): (Vec<_>, Vec<_>) = kept.into_iter().partition(exists);
         kept.extend(unknown.into_iter().take(MAX_UNKNOWN_PARTITIONS));
-        sessions.set_partitions(key, kept);
+        sessions.set_partitions(key, kept, request.share_session_epoch == OPEN);
     }
     Ok(())
 }
@@ -96,15 +97,16 @@ async fn fetch(
 ) -> Vec<(PartitionId, Result<Option<Delivery>, Refusal>)> {
     let named: BTreeSet<_> = partitions(request).map(|(id, _)| id).collect();
     let mut ids: Vec<_> = named.difference(&forgotten(request)).copied().collect();
-    if ids.is_empty() {
-        return Vec::new();
+    if ids.is_empty() || request.max_records == 0 || request.max_bytes == 0 {
+        let unknown = ids.into_iter().filter_map(|id| Some((id, Err(cx.share_reader(key).find_missing(id)?))));
+        return unknown.collect();
     }
     // Each request begins at another partition, so that a busy one cannot starve the rest.
     let first = request.share_session_epoch as usize % ids.len();
     ids.rotate_left(first);
     let is_strict = adapted_byte(&request.unknown_tagged_fields, cx.version, 0) == RECORD_LIMIT_MODE;
     let limits = ShareLimits {
-        quota: Quota { max_records: request.max_records.into(), is_strict },
+        quota: Quota { max_records: request.max_records.into(), batch_size: request.batch_size.into(), is_strict },
         max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(cx.cluster.config().max_fetch_bytes),
         max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)),
     };
@@ -157,8 +159,8 @@ async fn serve(cx: &mut Context<'_>, request: &ShareFetchRequest) -> Result<Shar
         cx.server.share_sessions.close(&key).await;
     } else if !is_renewal {
         for (id, outcome) in fetch(cx, request, &key).await {
-            // Only a session's first reply lists the partitions that have nothing to say.
-            if outcome.is_err() || request.share_session_epoch == OPEN {
+            let is_news = cx.server.share_sessions.note_outcome(&key, id, outcome.is_err());
+            if is_news || request.share_session_epoch == OPEN {
                 let answer = answer_for(&mut answers, id);
                 (answer.error_code, answer.error_message) = code_and_message(&outcome);
             }

@@ -50,6 +50,12 @@ impl ShareReader<'_> {
         Ok(partition.clone())
     }
 
+    /// Why there is no such partition, if there is none.
+    pub fn find_missing(&self, id: PartitionId) -> Option<Refusal> {
+        let error = self.find(id).err()?;
+        matches!(error, PartitionError::UnknownTopicId | PartitionError::Unknown).then(|| refusal(error))
+    }
+
     pub fn access(&self, id: PartitionId, partition: &Partition) -> ShareAccess<'_> {
         let SessionKey { group_id, member_id, .. } = self.key;
         ShareAccess { group_id, member_id, partition: id, leader_epoch: partition.leader().epoch }

@@ -3,7 +3,7 @@
 //! A session ends with its last request or with the connection that opened it. What the member still holds in those
 //! partitions is then released. Sessions are not stored.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -28,8 +28,15 @@ pub(crate) struct SessionKey {
 struct Session {
     /// What the next request must carry.
     epoch: i32,
-    partitions: Vec<PartitionId>,
+    /// Each with whether its next reply lists it even without records: it was added, or it failed the last time.
+    partitions: BTreeMap<PartitionId, bool>,
     connection: Option<u64>,
+}
+
+impl Session {
+    fn partitions(&self) -> Vec<PartitionId> {
+        self.partitions.keys().copied().collect()
+    }
 }
 
 pub(crate) struct ShareSessions {
@@ -51,7 +58,7 @@ impl ShareSessions {
 
     /// A session's partitions; none if there is no such session.
     pub fn partitions(&self, key: &SessionKey) -> Vec<PartitionId> {
-        self.sessions.lock().get(key).map(|session| session.partitions.clone()).unwrap_or_default()
+        self.sessions.lock().get(key).map(Session::partitions).unwrap_or_default()
     }
 
     /// Opens a session in place of any that the member had here. Its locks stay.
@@ -62,7 +69,7 @@ impl ShareSessions {
         if sessions.len() >= limit && sessions.keys().filter(|other| other.broker == key.broker).count() >= limit {
             return Err(ResponseError::ShareSessionLimitReached);
         }
-        sessions.insert(key.clone(), Session { epoch: OPEN + 1, partitions: Vec::new(), connection });
+        sessions.insert(key.clone(), Session { epoch: OPEN + 1, partitions: BTreeMap::new(), connection });
         Ok(())
     }
 
@@ -78,16 +85,24 @@ impl ShareSessions {
         Ok(())
     }
 
-    pub fn set_partitions(&self, key: &SessionKey, partitions: Vec<PartitionId>) {
+    pub fn set_partitions(&self, key: &SessionKey, partitions: Vec<PartitionId>, is_first: bool) {
         if let Some(session) = self.sessions.lock().get_mut(key) {
-            session.partitions = partitions;
+            let must_list = |id| session.partitions.get(&id).copied().unwrap_or(!is_first);
+            session.partitions = partitions.into_iter().map(|id| (id, must_list(id))).collect();
         }
+    }
+
+    /// Notes how a partition's fetch went, and says whether the reply must list it even without records.
+    pub fn note_outcome(&self, key: &SessionKey, id: PartitionId, has_failed: bool) -> bool {
+        let mut sessions = self.sessions.lock();
+        let must_list = sessions.get_mut(key).and_then(|session| session.partitions.get_mut(&id));
+        must_list.is_some_and(|must_list| std::mem::replace(must_list, has_failed)) || has_failed
     }
 
     pub async fn close(&self, key: &SessionKey) {
         let closed = self.sessions.lock().remove(key);
         if let Some(session) = closed {
-            self.release(key, &session.partitions).await;
+            self.release(key, &session.partitions()).await;
         }
     }
 
@@ -107,7 +122,7 @@ impl Drop for SessionOwner {
             sessions.sessions.lock().extract_if(|_, session| session.connection == self.connection).collect();
         self.sessions.cluster.spawn(async move {
             for (key, session) in closed {
-                sessions.release(&key, &session.partitions).await;
+                sessions.release(&key, &session.partitions()).await;
             }
         });
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_protocol::ResponseError;
-use lowmark_cluster::Cluster;
+use lowmark_cluster::{Cluster, OFFSETS_TOPIC};
 use lowmark_groups::{Progress, TransactionCoordinator, TransactionPartitions, TransactionVersion};
 use lowmark_records::{Outcome, Producer};
 use tokio::sync::{mpsc, oneshot};
@@ -145,8 +145,10 @@ impl Transactions {
         write: TransactionalWrite<'_>,
         append: impl FnOnce() -> T,
     ) -> Result<T, ResponseError> {
-        let TransactionalWrite { transactional_id: id, producer, topic, partition, version } = write;
+        let TransactionalWrite { producer, topic, partition, version, .. } = write;
         let mut locked = self.0.lock(None).await?;
+        let owner = self.owner_of_misnamed(&locked.machine.coordinator, write);
+        let id = owner.as_deref().unwrap_or(write.transactional_id);
         if version == TransactionVersion::V2 {
             if let Some(completion) = locked.machine.completion(id) {
                 drop(locked);
@@ -167,6 +169,22 @@ impl Transactions {
         }
         locked.machine.coordinator.verify(id, producer, topic, partition)?;
         Ok(append())
+    }
+
+    /// The id that a write belongs to, if it names an unknown one. Kafka checks the id of only the first write that a
+    /// transaction makes to a partition.
+    fn owner_of_misnamed(&self, coordinator: &TransactionCoordinator, write: TransactionalWrite<'_>) -> Option<String> {
+        let TransactionalWrite { transactional_id, producer, topic, partition, .. } = write;
+        if coordinator.get(transactional_id).is_some() {
+            return None;
+        }
+        // Every group's offsets are in one log.
+        let log = self.0.cluster().partition(topic, if topic == OFFSETS_TOPIC { 0 } else { partition }).ok()?;
+        if !log.has_open_transaction(producer) {
+            return None;
+        }
+        let mut ids = coordinator.all().filter(|(_, transaction)| transaction.producer == producer).map(|(id, _)| id);
+        ids.find(|id| coordinator.verify(id, producer, topic, partition).is_ok()).map(str::to_owned)
     }
 }
 

@@ -27,9 +27,11 @@ pub struct Profile {
     pub recompresses: bool,
     /// Whether a follower serves consumers even without a `replica.selector.class`.
     pub followers_serve_consumers: bool,
-    /// Whether requests are read as Kafka's parser reads them: a partition that is named twice counts only once, and a
-    /// code that it refuses closes the connection.
+    /// Whether requests are read as Kafka's parser reads them: a partition that is named twice counts only once, a
+    /// code that it refuses closes the connection, and a value that it trips over is an UNKNOWN_SERVER_ERROR.
     pub parses_as_kafka: bool,
+    /// Whether deleted records count towards a log's size and its greatest timestamp until retention next runs.
+    pub deleted_records_linger: bool,
     /// What ApiVersions reports as supported and finalized.
     pub features: &'static [FeatureLevel],
     api_column: usize,
@@ -103,6 +105,7 @@ impl Profile {
         recompresses: false,
         parses_as_kafka: false,
         followers_serve_consumers: false,
+        deleted_records_linger: false,
         features: &[],
         api_column: 0,
         knows: &[Releases::Until4, Releases::Since4],
@@ -125,6 +128,7 @@ impl Profile {
         recompresses: true,
         parses_as_kafka: true,
         followers_serve_consumers: true,
+        deleted_records_linger: true,
         features: &[feature(Feature::Metadata, 1..=21)],
         api_column: 1,
         knows: &[Releases::Until4],
@@ -152,6 +156,7 @@ impl Profile {
         recompresses: true,
         parses_as_kafka: true,
         followers_serve_consumers: true,
+        deleted_records_linger: true,
         features: &[
             feature(Feature::Metadata, 7..=33),
             feature(Feature::Group, 0..=1),

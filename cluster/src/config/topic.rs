@@ -30,6 +30,7 @@ pub struct TopicConfig {
     pub codec: Option<Codec>,
     pub cleaner_rest_ms: i64,
     pub retention_check_ms: i64,
+    pub(crate) deleted_records_linger: bool,
     pub flush_interval_ms: i64,
 }
 
@@ -65,6 +66,7 @@ impl TopicConfig {
             },
             cleaner_rest_ms: if broker.kafka_pace() { broker.log_cleaner_backoff_ms } else { 0 },
             retention_check_ms: broker.log_retention_check_interval_ms,
+            deleted_records_linger: broker.profile().deleted_records_linger,
             flush_interval_ms: match values.number("flush.ms")? {
                 i64::MAX => DEFAULT_FLUSH_INTERVAL_MS,
                 interval_ms => interval_ms,

@@ -185,6 +185,15 @@ impl Partition {
         access: Access,
         force: bool,
     ) -> Result<KafkaOffset, PartitionError> {
+        self.letting_linger(self.move_start(before, access, force)).await
+    }
+
+    async fn move_start(
+        self: &Arc<Self>,
+        before: Option<KafkaOffset>,
+        access: Access,
+        force: bool,
+    ) -> Result<KafkaOffset, PartitionError> {
         let now = self.services.clock.now();
         let before = self.change(|state| {
             state.check_access(access)?;

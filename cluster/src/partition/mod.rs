@@ -5,6 +5,7 @@
 
 mod append;
 mod cleanup;
+mod deleted;
 mod election;
 mod flush;
 mod prepare;
@@ -67,6 +68,7 @@ struct State {
     retired: bool,
     flusher: flush::Flusher,
     cold_reader: Option<read::ColdReader>,
+    lingering: Option<deleted::Lingering>,
     cleanup_due_ms: Option<i64>,
     /// When the cleaner last looked at this log.
     cleaned_ms: i64,
@@ -124,6 +126,7 @@ impl Partition {
             retired: false,
             flusher: flush::Flusher::default(),
             cold_reader: None,
+            lingering: None,
             cleanup_due_ms: None,
             cleaned_ms: services.clock.now_ms(),
         };

@@ -8,6 +8,7 @@ use lowmark_records::{AbortedTransaction, KafkaOffset};
 use lowmark_storage::{Bounds, Extent, Isolation, OffsetOutOfRange, ReadRequest, Slice};
 use lowmark_storage::{StorageError, TimeQuery, Wait};
 
+use super::deleted::newer;
 use super::{Access, Partition, State};
 use crate::PartitionError;
 
@@ -156,7 +157,7 @@ impl Partition {
         isolation: Isolation,
         access: Access,
     ) -> Result<Option<TimedPosition>, PartitionError> {
-        let (lookup, may_be_stale) = {
+        let (lookup, deleted, may_be_stale) = {
             let state = self.state.lock();
             state.check_access(access)?;
             let bounds = state.log.bounds();
@@ -175,9 +176,10 @@ impl Partition {
                 (OffsetQuery::MaxTimestamp, _) => TimeQuery::MaxTimestamp,
                 (OffsetQuery::AtOrAfter(timestamp_ms), _) => TimeQuery::AtOrAfter(timestamp_ms),
             };
-            (state.log.time_lookup(query, isolation)?, may_be_stale)
+            let lingering = state.lingering(self.services.clock.now_ms()).filter(|_| query == TimeQuery::MaxTimestamp);
+            (state.log.time_lookup(query, isolation)?, lingering.and_then(|lingering| lingering.newest), may_be_stale)
         };
-        let found = self.services.computing(move || lookup.run()).await?;
+        let found = newer(deleted, self.services.computing(move || lookup.run()).await?);
         if found.is_none() && may_be_stale {
             return Err(PartitionError::OffsetNotAvailable);
         }

@@ -282,7 +282,8 @@ final class ShareRequests extends Generator {
 
     /** Puts the records of a further fetch into the reply. */
     void fetchAgain(Struct first, Struct reply) {
-        Struct further = callWith(first, "ShareSessionEpoch", client.sessionEpoch, "Topics", List.of());
+        Struct further = callWith(
+                first, "ShareSessionEpoch", client.sessionEpoch, "Topics", List.of(), "ForgottenTopicsData", List.of());
         learnSession(client.sessionEpoch, further);
         if (reply.list("Responses").isEmpty()) {
             reply.put("Responses", further.get("Responses"));

@@ -49,7 +49,7 @@ impl ConsumerGroup {
     pub fn classic_join(&mut self, caller: &Caller, request: &JoinGroupRequest, step: &mut Step) -> Reply {
         let given_id = request.member_id.as_str();
         let instance_id = request.group_instance_id.as_deref();
-        let Some((protocol, metadata)) = self.read_protocols(request, step) else {
+        let Some(protocol) = request.protocols.first().filter(|_| self.takes_protocols(request, step)) else {
             return Reply::join_error(ResponseError::InconsistentGroupProtocol, "");
         };
         let member_id = match given_id {
@@ -59,6 +59,9 @@ impl ConsumerGroup {
         if instance_id.is_none() && given_id.is_empty() && caller.version >= 4 {
             return Reply::join_error(ResponseError::MemberIdRequired, &member_id);
         }
+        let Ok(metadata) = embedded::metadata(&protocol.metadata) else {
+            return Reply::join_error(ResponseError::InconsistentGroupProtocol, "");
+        };
         let is_known_static = instance_id.is_some() && !given_id.is_empty();
         let mut subscription = Subscription::of_classic(Profile::of(caller, request), protocols_of(request), &metadata);
         if instance_id.is_none() {
@@ -85,20 +88,15 @@ impl ConsumerGroup {
             .with_member_id(text(&member_id))
             .with_generation_id(member.current.epoch)
             .with_protocol_type(Some(CONSUMER_PROTOCOL_TYPE.into()));
-        Reply::Join(response.with_protocol_name(Some(text(protocol))))
+        Reply::Join(response.with_protocol_name(Some(text(&protocol.name))))
     }
 
-    /// The joiner's first protocol, if the group can take it. The classic members keep one in common, for a downgrade.
-    fn read_protocols<'r>(&self, request: &'r JoinGroupRequest, step: &Step) -> Option<(&'r str, Metadata)> {
+    /// The classic members keep one protocol in common, for a downgrade.
+    fn takes_protocols(&self, request: &JoinGroupRequest, step: &Step) -> bool {
         let is_common = |wanted: &str| self.index.protocols.count(wanted) == self.index.classic_members;
-        let welcome = (step.config.upgrades_groups || step.config.downgrades_groups)
+        (step.config.upgrades_groups || step.config.downgrades_groups)
             && request.protocol_type.as_str() == CONSUMER_PROTOCOL_TYPE
-            && request.protocols.iter().any(|protocol| is_common(&protocol.name));
-        if !welcome {
-            return None;
-        }
-        let first = request.protocols.first()?;
-        Some((&first.name, embedded::metadata(&first.metadata).ok()?))
+            && request.protocols.iter().any(|protocol| is_common(&protocol.name))
     }
 
     pub fn classic_sync(&mut self, request: &SyncGroupRequest, step: &Step) -> Result<Reply, ResponseError> {

@@ -7,7 +7,6 @@ use std::ops::Range;
 
 use kafka_protocol::ResponseError;
 
-use super::group::PARTITION_BYTES;
 use super::partition::SharePartition;
 use super::{PartitionId, ShareChange, StoredPartition};
 use crate::coordinator::Group;
@@ -52,6 +51,8 @@ pub struct FetchedBatch {
 pub struct Quota {
     /// No further batch is begun once this many are locked.
     pub max_records: i64,
+    /// About how many new records are kept together, should they come again.
+    pub batch_size: i64,
     /// Stop at `max_records` even inside a batch (KIP-1206).
     pub is_strict: bool,
 }
@@ -101,23 +102,22 @@ impl Coordinator {
             if !partition.has_start() {
                 return (SharePosition::Unknown, false);
             }
-            let skipped = partition.skip(partition.start()..log_start);
+            let skipped = partition.follow_log_start(log_start, &step.config.share);
             (partition.next_offset(&step.config.share).map_or(SharePosition::Full, SharePosition::At), skipped)
         });
-        Ok(position?.unwrap_or(SharePosition::Unknown))
+        let unassigned = "No member of the group has been assigned the partition.";
+        position.ok().flatten().ok_or_else(|| Refusal::new(ResponseError::UnknownServerError, unassigned))
     }
 
     /// Gives a share-partition its first start offset, unless it has one by now.
     pub fn start_share(&mut self, access: &ShareAccess, start: i64, now_ms: i64) -> Result<(), Refusal> {
         self.share_step(access.group_id, now_ms, |group, step| {
-            if !group.partitions().get(&access.partition).is_some_and(SharePartition::has_start) {
-                step.check_room(0, PARTITION_BYTES)?;
+            if group.partitions().get(&access.partition).is_some_and(|partition| !partition.has_start()) {
                 let stored = StoredPartition { start, runs: Vec::new() };
                 group.write(ShareChange::Partition(access.partition, Some(stored)), step);
                 group.edit_partition(access.partition, step, |partition, _| (partition.reported.take(), false));
             }
-            Ok(())
-        })?
+        })
     }
 
     /// Locks records of `batches`, which were read from `fetch_offset`.

@@ -185,7 +185,7 @@ impl ShareGroup {
             let all = (0..info.partitions).map(|index| (info.id, index));
             let new: Vec<_> = all.filter(|id| !self.partitions.contains_key(id)).collect();
             let start = if new.len() < info.partitions as usize { 0 } else { NO_START };
-            // Without room, the first fetch is refused and says why.
+            // Without room, the log says why, and every fetch is refused.
             if step.check_room(0, new.len() * PARTITION_BYTES).is_ok() {
                 for id in new {
                     self.write(ShareChange::Partition(id, Some(StoredPartition { start, runs: Vec::new() })), step);

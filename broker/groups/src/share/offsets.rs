@@ -139,7 +139,7 @@ impl Coordinator {
         Ok(self.set_share_offsets(group_id, offsets, now_ms))
     }
 
-    /// Starts these share-partitions afresh, forgetting their locks and delivery counts. After a negative offset,
+    /// Starts these share-partitions afresh, forgetting their locks and delivery counts. After an offset of -1,
     /// `share.auto.offset.reset` decides.
     pub(crate) fn set_share_offsets(
         &mut self,
@@ -150,7 +150,7 @@ impl Coordinator {
         let outcomes = offsets.iter().map(|new| {
             let topic = self.topics.get(new.topic).filter(|info| (0..info.partitions).contains(&new.partition));
             let id = (topic.ok_or(ResponseError::UnknownTopicOrPartition)?.id, new.partition);
-            let stored = Some(StoredPartition { start: new.offset.max(NO_START), runs: Vec::new() });
+            let stored = Some(StoredPartition { start: new.offset, runs: Vec::new() });
             let outcome = self.share_step(group_id, now_ms, |group, step| {
                 if !group.partitions().contains_key(&id) {
                     step.check_room(0, PARTITION_BYTES)?;

@@ -10,11 +10,10 @@ use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
 
-use super::{AcknowledgeType, Acknowledgement, Acquired, FetchedBatch, Quota, ShareProgress};
+use super::{AcknowledgeType, Acknowledgement, ShareProgress};
 use crate::{Refusal, ShareConfig};
 
-/// A batch is delivered whole even past `share.partition.max.record.locks`, but by no more than this many records.
-const MAX_EXCESS_LOCKS: i64 = 10_000;
+mod acquire;
 
 /// The start of a share-partition that has been assigned, and never read.
 pub(super) const NO_START: i64 = -1;
@@ -24,6 +23,10 @@ pub(super) struct SharePartition {
     start: i64,
     /// By first offset, without holes, the first at `start`.
     runs: BTreeMap<i64, Run>,
+    /// The end of each span of records that went in flight together, by its first offset. They come again together.
+    in_flight_batches: BTreeMap<i64, i64>,
+    /// The start as Kafka has it. It moves when a delivery ends, and when a fetch falls below the log's start.
+    reported_start: i64,
     /// The leader epoch under which the locks were given.
     leader_epoch: i32,
     /// What DescribeShareGroupOffsets shows.
@@ -75,9 +78,10 @@ impl Run {
 
 impl SharePartition {
     pub fn load(stored: &StoredPartition) -> Self {
-        let mut partition = Self { start: stored.start, ..Self::default() };
+        let mut partition = Self { start: stored.start, reported_start: stored.start, ..Self::default() };
         for run in &stored.runs {
             let state = if run.is_done { State::Done } else { State::Available };
+            partition.in_flight_batches.insert(partition.end(), run.end);
             partition.runs.insert(partition.end(), Run { end: run.end, state, deliveries: run.deliveries });
         }
         if partition.has_start() {
@@ -86,9 +90,15 @@ impl SharePartition {
         partition
     }
 
+    /// Kafka stores its figures, and only then moves the start.
     fn report(&mut self) {
-        let done = self.runs.iter().filter(|(_, run)| run.state == State::Done).map(|(first, run)| run.end - first);
-        self.reported = Some(ShareProgress { start: self.start, done: done.sum() });
+        let start = self.reported_start;
+        let done = self.runs.iter().filter(|(_, run)| run.state == State::Done);
+        let done: i64 = done.map(|(&first, run)| run.end.max(start) - first.max(start)).sum();
+        self.reported = Some(ShareProgress { start, done: done + (self.start - start).max(0) });
+        self.tidy();
+        let mut undone = self.runs.iter().filter(|(_, run)| run.end > start && run.state != State::Done);
+        self.reported_start = undone.next().map_or(self.end(), |(&first, _)| first).max(start);
     }
 
     pub fn stored(&self) -> StoredPartition {
@@ -113,7 +123,7 @@ impl SharePartition {
     }
 
     pub fn run_count(&self) -> usize {
-        self.runs.len()
+        self.runs.len() + self.in_flight_batches.len()
     }
 
     /// Where to read next, unless every record that may be in flight is locked.
@@ -131,9 +141,19 @@ impl SharePartition {
         }
     }
 
+    /// Gives up on what lies below the log's start. Says whether there was any.
+    pub fn follow_log_start(&mut self, log_start: i64, config: &ShareConfig) -> bool {
+        // AlterShareGroupOffsets takes any number.
+        self.start = self.start.max(NO_START);
+        if self.next_offset(config).is_some_and(|next| next < log_start) {
+            self.reported_start = self.reported_start.max(log_start);
+        }
+        self.skip(self.start..log_start)
+    }
+
     /// Gives up on the records of `offsets` that nobody holds, since the log has none to deliver there. Says whether
     /// there were any.
-    pub fn skip(&mut self, offsets: Range<i64>) -> bool {
+    fn skip(&mut self, offsets: Range<i64>) -> bool {
         if offsets.start > self.end() || offsets.is_empty() {
             return false;
         }
@@ -145,95 +165,6 @@ impl SharePartition {
         }
         self.tidy();
         skipped
-    }
-
-    /// Locks the available records of `batches`, which were read from `fetch_offset`. Also says whether any were
-    /// skipped: those that compaction removed, and those that are not for consumers.
-    pub fn acquire(
-        &mut self,
-        lock: (&str, i64),
-        fetch_offset: i64,
-        batches: &[FetchedBatch],
-        quota: Quota,
-        config: &ShareConfig,
-    ) -> (Vec<Acquired>, bool) {
-        let (member_id, until_ms) = lock;
-        let state = State::Locked { member_id: member_id.into(), until_ms };
-        let mut acquired = Vec::new();
-        let mut skipped = false;
-        let mut wanted = quota.max_records;
-        let mut position = fetch_offset;
-        for batch in batches {
-            if wanted <= 0 || position > self.end() {
-                break;
-            }
-            skipped |= self.skip(position..batch.offsets.start);
-            position = position.max(batch.offsets.start);
-            if batch.is_deliverable {
-                let most = if quota.is_strict { wanted } else { i64::MAX };
-                self.take_in(batch.offsets.end, most, quota.is_strict, config);
-                let offsets = position..batch.offsets.end;
-                if let Some((suspects, most_suspects)) = self.first_suspects(offsets.clone(), config) {
-                    self.lock(offsets.start..suspects.start, most, &state, &mut acquired);
-                    if acquired.is_empty() {
-                        let end = suspects.end.min(batches[batches.len() - 1].offsets.end);
-                        self.lock(suspects.start..end, most.min(most_suspects), &state, &mut acquired);
-                    }
-                    break;
-                }
-                wanted -= self.lock(offsets, most, &state, &mut acquired);
-            } else {
-                skipped |= self.skip(position..batch.offsets.end);
-            }
-            position = position.max(batch.offsets.end);
-        }
-        self.tidy();
-        (acquired, skipped)
-    }
-
-    /// The first available run in `offsets` that has used up half of its deliveries, and how many of its records may go
-    /// out together: half as many each time, and one on the last. So a poison record takes no other with it.
-    fn first_suspects(&mut self, offsets: Range<i64>, config: &ShareConfig) -> Option<(Range<i64>, i64)> {
-        let limit = config.delivery_count_limit;
-        let threshold = (limit - limit / 2).max(2);
-        self.split_at(offsets.start);
-        let mut runs = self.runs.range(offsets.start..offsets.end.max(offsets.start));
-        let (&first, run) = runs.find(|(_, run)| run.state == State::Available && run.deliveries >= threshold)?;
-        let halvings = (run.deliveries - threshold + 1).min(62);
-        let most = if run.deliveries >= limit - 1 { 1 } else { (run.end - first) >> halvings };
-        Some((first..run.end, most.max(1)))
-    }
-
-    /// Puts at most `most` new records below `end` in flight, if there is room for any.
-    fn take_in(&mut self, end: i64, most: i64, is_strict: bool, config: &ShareConfig) {
-        let room = config.max_record_locks - (self.end() - self.start);
-        if room > 0 {
-            let room = if is_strict { room } else { room + MAX_EXCESS_LOCKS };
-            self.extend_to(end.min(self.end().saturating_add(room.min(most))));
-        }
-    }
-
-    /// Locks at most `most` of the available records in `offsets`, and returns how many.
-    fn lock(&mut self, offsets: Range<i64>, most: i64, state: &State, acquired: &mut Vec<Acquired>) -> i64 {
-        self.split_at(offsets.start);
-        self.split_at(offsets.end);
-        let available = self.runs.range(offsets.start..offsets.end.max(offsets.start));
-        let available = available.filter(|(_, run)| run.state == State::Available);
-        let mut count = 0;
-        for whole in available.map(|(first, run)| *first..run.end).collect::<Vec<_>>() {
-            let taken = whole.start..whole.end.min(whole.start.saturating_add(most - count));
-            let Some(run) = self.runs_in(taken.clone()).next() else { break };
-            run.state = state.clone();
-            run.deliveries = run.deliveries.saturating_add(1);
-            count += taken.end - taken.start;
-            match acquired.last_mut() {
-                Some(last) if last.offsets.end == taken.start && last.deliveries == run.deliveries => {
-                    last.offsets.end = taken.end;
-                }
-                _ => acquired.push(Acquired { offsets: taken, deliveries: run.deliveries }),
-            }
-        }
-        count
     }
 
     /// Applies all of the acknowledgements or none. Those below the start are ignored. A renewed lock lasts until
@@ -248,10 +179,18 @@ impl SharePartition {
         for acknowledgement in acknowledgements {
             self.check(member_id, acknowledgement, config)?;
         }
+        let ends_twice = |pair: &[Acknowledgement]| {
+            pair[0].kind != AcknowledgeType::Renew
+                && pair[0].offsets.end > pair[1].offsets.start.max(self.reported_start)
+        };
+        if acknowledgements.windows(2).any(ends_twice) {
+            return Err(Refusal::new(ResponseError::InvalidRecordState, "A record is acknowledged twice."));
+        }
+        let reported_start = self.reported_start;
         let mut ended = false;
         for Acknowledgement { offsets, kind } in acknowledgements {
             for run in self.runs_in(offsets.clone()) {
-                ended |= *kind != AcknowledgeType::Renew;
+                ended |= *kind != AcknowledgeType::Renew && run.end > reported_start;
                 match (kind, &mut run.state) {
                     (AcknowledgeType::Renew, State::Locked { until_ms, .. }) => *until_ms = renewed_until_ms,
                     (AcknowledgeType::Release, State::Locked { .. }) => run.release(config),
@@ -270,10 +209,10 @@ impl SharePartition {
     fn check(&self, member_id: &str, acknowledgement: &Acknowledgement, config: &ShareConfig) -> Result<(), Refusal> {
         let invalid = |message| Err(Refusal::new(ResponseError::InvalidRecordState, message));
         let Range { start, end } = acknowledgement.offsets;
-        if end <= self.start {
+        if end <= self.reported_start {
             return Ok(());
         }
-        if self.runs.is_empty() {
+        if self.runs.is_empty() || start.max(self.reported_start) < self.start {
             return invalid("The records have not been acquired.");
         }
         if end > self.end() {
@@ -350,6 +289,11 @@ impl SharePartition {
                 }
                 _ => _ = self.runs.insert(first, run),
             }
+        }
+        while let Some(batch) = self.in_flight_batches.first_entry()
+            && *batch.get() <= self.start
+        {
+            batch.remove();
         }
     }
 }

@@ -11,7 +11,8 @@ use crate::rig::*;
 
 const LOCK_MS: i64 = 30_000;
 const BATCH: i64 = 10;
-const WHOLE_BATCHES: Quota = Quota { max_records: 1, is_strict: false };
+const WHOLE_BATCHES: Quota = Quota { max_records: 1, batch_size: 1, is_strict: false };
+const ALL: Quota = Quota { max_records: 100, batch_size: 100, is_strict: false };
 
 /// The member's epoch, and its partitions of `t` if the reply holds an assignment.
 fn beat(rig: &mut Rig, member_id: &str, epoch: i32) -> Result<(i32, Option<Vec<i32>>), ResponseError> {
@@ -118,8 +119,31 @@ fn only_released_records_come_again_and_the_start_follows_what_is_done() {
     acknowledge(&mut rig, "a", &[(0..2, Accept), (2..4, Release), (4..10, Reject)]).unwrap();
     assert_eq!(start_offset(&rig), 2);
     rig.restart();
-    let all = Quota { max_records: 100, is_strict: false };
-    assert_eq!(fetch(&mut rig, "b", 20, all), [(2..4, 2), (10..20, 1)], "locks and their deliveries are not stored");
+    assert_eq!(fetch(&mut rig, "b", 20, ALL), [(2..4, 2), (10..20, 1)], "locks and their deliveries are not stored");
+}
+
+#[test]
+fn records_that_went_out_together_come_again_together_up_to_the_batch_size() {
+    let mut rig = started(Config::default());
+    assert_eq!(fetch(&mut rig, "a", 30, Quota { batch_size: 15, ..ALL }), [(0..30, 1)]);
+    acknowledge(&mut rig, "a", &[(0..5, Release), (5..6, Accept), (6..30, Release)]).unwrap();
+    assert_eq!(fetch(&mut rig, "b", 30, WHOLE_BATCHES), [(0..5, 2), (6..20, 2)]);
+    assert_eq!(fetch(&mut rig, "b", 30, WHOLE_BATCHES), [(20..30, 2)]);
+}
+
+#[test]
+fn the_reported_start_passes_aborted_records_only_after_a_delivery_has_ended() {
+    let mut rig = started(Config::default());
+    let access = access(&rig, "a");
+    let batches = [(0..8, false), (8..10, true)];
+    let batches = batches.map(|(offsets, is_deliverable)| FetchedBatch { offsets, is_deliverable });
+    rig.step(|it, now_ms| it.acquire(&access, 0, &batches, ALL, now_ms)).unwrap();
+    assert_eq!(acknowledge(&mut rig, "a", &[(0..1, Accept)]), Err(InvalidRecordState));
+    assert_eq!(acknowledge(&mut rig, "a", &[(8..9, Accept), (8..9, Accept)]), Err(InvalidRecordState));
+    for (offset, start, done) in [(8, 0, 9), (9, 9, 1)] {
+        acknowledge(&mut rig, "a", &[(offset..offset + 1, Accept)]).unwrap();
+        assert_eq!(rig.coordinator.share_offsets(GROUP)[0].reported, Some(ShareProgress { start, done }));
+    }
 }
 
 #[test]
@@ -182,13 +206,16 @@ fn no_new_record_goes_out_while_too_many_are_in_flight() {
     let limit = [("share.partition.max.record.locks".to_owned(), "15".to_owned())];
     rig.step(|it, _| it.set_group_configs(GROUP, limit.into())).unwrap();
     rig.restart();
-    let strict = |max_records| Quota { max_records, is_strict: true };
+    let strict = |max_records| Quota { max_records, is_strict: true, ..ALL };
     assert_eq!(fetch(&mut rig, "a", 100, strict(3)), [(0..3, 1)]);
-    assert_eq!(fetch(&mut rig, "b", 100, strict(50)), [(3..15, 1)]);
-    acknowledge(&mut rig, "b", &[(3..15, Accept)]).unwrap();
+    // A whole batch counts as in flight, and a fetch takes no more than the room that is left, while there is any.
+    for offsets in [3..8, 8..13, 13..20] {
+        assert_eq!(fetch(&mut rig, "b", 100, strict(50)), [(offsets, 1)]);
+    }
+    acknowledge(&mut rig, "b", &[(3..20, Accept)]).unwrap();
     assert_eq!(fetch(&mut rig, "b", 100, strict(50)), []);
     acknowledge(&mut rig, "a", &[(0..3, Accept)]).unwrap();
-    assert_eq!(fetch(&mut rig, "b", 100, WHOLE_BATCHES), [(15..20, 1)]);
+    assert_eq!(fetch(&mut rig, "b", 100, WHOLE_BATCHES), [(20..30, 1)]);
 }
 
 #[test]
@@ -226,7 +253,7 @@ fn under_random_traffic_no_record_has_two_holders_and_none_is_lost_or_accepted_t
         let mut accepted = Vec::new();
         while start_offset(&rig) < END {
             let member = ["a", "b", "c"][rng.usize(..3)];
-            let quota = Quota { max_records: rng.i64(1..15), is_strict: rng.bool() };
+            let quota = Quota { max_records: rng.i64(1..15), batch_size: rng.i64(1..30), is_strict: rng.bool() };
             for offset in fetch(&mut rig, member, END, quota).into_iter().flat_map(|(offsets, _)| offsets) {
                 assert!(holders.insert(offset, member).is_none() && !accepted.contains(&offset), "seed {seed}");
             }
