@@ -26,6 +26,13 @@ def write_throttle_ms(broker, client_id, size):
     return int.from_bytes(reply.read()[-4:])
 
 
+def is_admitted(broker):
+    try:
+        return describe(broker) == [1]
+    except ConnectionError:
+        return False
+
+
 def test_quotas_are_found_by_filter_removed_and_kept_across_a_restart(durable_broker):
     broker = durable_broker
     entities = [{"user": "alice"}, {"user": None}, {"user": "alice", "client-id": "c"}, {"client-id": "c"}]
@@ -96,3 +103,11 @@ def test_topics_past_the_mutation_quota_are_refused_or_for_an_old_client_throttl
     assert ([topic["error_code"] for topic in reply["topics"]], reply["throttle_time_ms"] > 0) == ([0, 0, 89], True)
     with Connection(broker.kafka) as link:
         assert create_topic(link, "old") == 0
+
+
+@pytest.mark.parametrize(("address", "admitted"), [("127.0.0.1", 100), (None, 100), ("127.0.0.2", 101)])
+def test_a_connection_past_its_addresss_rate_is_closed(start_broker, address, admitted):
+    # The rate is taken over at least one window, so that many connections may come at once.
+    broker = start_broker(settings={"quota.window.num": 2, "quota.window.size.seconds": 100})
+    assert alter(broker, {"ip": address}, "connection_creation_rate", 1.0) == 0
+    assert sum(is_admitted(broker) for _ in range(101)) == admitted

@@ -2,10 +2,11 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 use lowmark_storage::Now;
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
 
 #[derive(Clone, Debug)]
@@ -49,8 +50,12 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Now { wall_ms: wall.as_millis() as i64, advance_ms: self.0.advance_ms.load(Ordering::Acquire) }
+        // Each append reads it three times, and `SystemTime`'s arithmetic would double the cost.
+        let wall = clock_gettime(ClockId::Realtime);
+        Now {
+            wall_ms: wall.tv_sec * 1000 + wall.tv_nsec / 1_000_000,
+            advance_ms: self.0.advance_ms.load(Ordering::Acquire),
+        }
     }
 
     pub fn now_ms(&self) -> i64 {

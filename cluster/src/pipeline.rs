@@ -8,6 +8,7 @@
 //!
 //! Authorization and quotas are not [`Hooks`], because armed hooks turn off the overlap of produce requests.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -17,7 +18,7 @@ use futures_util::future::BoxFuture;
 use crate::acl::Authorizer;
 use crate::config::{BrokerConfig, Profile};
 use crate::quota::{CONSUMER_BYTE_RATE, ClientMeters, Meters, PRODUCER_BYTE_RATE, Quotas, REQUEST_PERCENTAGE};
-use crate::{ApiSpec, Call, Client, Cluster, Details, Effects, Operation, Outcome, Resource, ResourceType};
+use crate::{ApiSpec, BrokerId, Call, Client, Cluster, Details, Effects, Operation, Outcome, Resource, ResourceType};
 
 /// How the lab sees every request, and changes its fate.
 pub trait Hooks: Send + Sync + 'static {
@@ -98,6 +99,12 @@ impl Cluster {
             effects: Effects::default(),
         };
         Exchange { cluster: self.clone(), call, quotas }
+    }
+
+    /// Counts a new connection. If that is over its address's quota, it is to be closed after the time returned.
+    pub fn throttle_connection(&self, broker: BrokerId, address: IpAddr) -> Option<Duration> {
+        let throttle_ms = self.0.pipeline.meters.record_connection(self.section(), broker, address);
+        (throttle_ms > 0).then(|| Duration::from_millis(throttle_ms.into()))
     }
 
     pub fn new_connection_id(&self) -> u64 {

@@ -1,6 +1,7 @@
 //! Client quotas: what is set, and the meters that turn a rate above its quota into a throttle time.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ pub const PRODUCER_BYTE_RATE: &str = "producer_byte_rate";
 pub const CONSUMER_BYTE_RATE: &str = "consumer_byte_rate";
 pub const REQUEST_PERCENTAGE: &str = "request_percentage";
 pub const CONTROLLER_MUTATION_RATE: &str = "controller_mutation_rate";
+pub const CONNECTION_CREATION_RATE: &str = "connection_creation_rate";
 /// Meters that have gone quiet are swept out once there are this many, and then whenever their number has doubled.
 const FIRST_SWEEP_AT: usize = 1024;
 
@@ -78,6 +80,16 @@ impl Quotas {
             }
         }
         None
+    }
+
+    /// How many connections a second this address may open.
+    fn connection_rate(&self, address: IpAddr) -> Option<f64> {
+        let rate_of = |ip| self.0.get(&QuotaEntity { ip, ..QuotaEntity::default() })?.get(CONNECTION_CREATION_RATE);
+        // An IPv6 address has many spellings.
+        let is_own = |ip: &&EntityName| matches!(ip, EntityName::Named(name) if name.parse() == Ok(address));
+        let of_addresses = self.0.keys().take_while(|entity| entity.client_id == EntityName::Absent);
+        let own = of_addresses.map(|entity| &entity.ip).find(is_own);
+        own.and_then(|ip| rate_of(ip.clone())).or_else(|| rate_of(EntityName::Default)).copied()
     }
 }
 
@@ -194,8 +206,8 @@ impl Meters {
         meter.map_or(usize::MAX, |meter| (meter.bound * self.shortest_span().as_secs_f64()) as usize)
     }
 
-    /// Counts `amount`, and returns the throttle time in milliseconds. A fetch that is throttled sends nothing, so its
-    /// bytes are not kept.
+    /// Counts `amount`, and returns the throttle time in milliseconds. A fetch or a connection that is throttled gets
+    /// nothing, so it is not counted.
     pub fn record(&self, client: &ClientMeters, key: &'static str, amount: f64) -> u32 {
         let Some(Meter { bound, samples, .. }) = client.get(key) else { return 0 };
         let mut samples = samples.lock();
@@ -206,18 +218,27 @@ impl Meters {
         let elapsed = samples.front().map_or(Duration::ZERO, |&(began, _)| now.duration_since(began));
         let excess_s = total / bound - elapsed.max(self.shortest_span()).as_secs_f64();
         let throttle_ms = (excess_s * 1000.0).round() as u32;
-        if throttle_ms == 0 || key != CONSUMER_BYTE_RATE {
+        if throttle_ms == 0 || !matches!(key, CONSUMER_BYTE_RATE | CONNECTION_CREATION_RATE) {
             match samples.back_mut() {
                 Some((began, sum)) if now.duration_since(*began) < self.window => *sum += amount,
                 _ => samples.push_back((now, amount)),
             }
         }
-        // Kafka never holds a client back for more than one window on account of its time.
-        if key == REQUEST_PERCENTAGE {
+        // Kafka never holds a client back for more than one window on account of these.
+        if matches!(key, REQUEST_PERCENTAGE | CONNECTION_CREATION_RATE) {
             throttle_ms.min(self.window.as_millis().try_into().unwrap_or(u32::MAX))
         } else {
             throttle_ms
         }
+    }
+
+    /// Counts a new connection (KIP-612), and returns the throttle time in milliseconds.
+    pub fn record_connection(&self, quotas: Arc<Quotas>, broker: BrokerId, address: IpAddr) -> u32 {
+        let Some(bound) = quotas.connection_rate(address) else { return 0 };
+        let key = CONNECTION_CREATION_RATE;
+        let entity = QuotaEntity { ip: EntityName::Named(address.to_string()), ..QuotaEntity::default() };
+        let meter = Meter { key, bound, samples: self.samples_of((Some(broker), key, entity)) };
+        self.record(&ClientMeters { quotas, meters: vec![meter] }, key, 1.0)
     }
 
     /// Counts the partitions that a call creates or deletes (KIP-599), and returns the throttle time in milliseconds.

@@ -13,7 +13,8 @@ use anyhow::{Context, bail};
 use clap::{Args, Subcommand, value_parser};
 use futures_util::StreamExt;
 use lowmark::{Broker, Pace};
-use lowmark_scenario::report::{junit, printable, shell_words, summary};
+use lowmark_cluster::text::printable_lines;
+use lowmark_scenario::report::{junit, shell_words, summary};
 use lowmark_scenario::{
     BUILT_IN, BrokerSetup, Draft, MAX_FILE_BYTES, Options, Report, Runner, Scenario, Stage, shrink,
 };
@@ -130,7 +131,7 @@ fn load(source: &Path) -> Outcome<Scenario> {
         read => read.with_context(|| format!("cannot read {shown:?}"))?,
     };
     let name = source.file_stem().unwrap_or_default().to_string_lossy();
-    Scenario::parse(&name, &bytes).map_err(|error| anyhow::anyhow!(printable(&format!("{shown}: {error}"))))
+    Scenario::parse(&name, &bytes).map_err(|error| anyhow::anyhow!(printable_lines(&format!("{shown}: {error}"))))
 }
 
 /// Each scenario with the word that names it on a command line.
@@ -159,7 +160,7 @@ fn list(sources: Vec<PathBuf>, as_json: bool) -> Outcome {
                 json!({ "scenario": name, "role": role, "reset": reset, "about": about, "steps": steps })
             )?;
         } else {
-            writeln!(out, "{}", printable(&format!("{name:width$}  {role:8}  {about}")))?;
+            writeln!(out, "{}", printable_lines(&format!("{name:width$}  {role:8}  {about}")))?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -9,6 +9,7 @@ use kafka_protocol::messages::describe_share_group_offsets_request::{
 use kafka_protocol::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::offset_commit_request::OffsetCommitRequestTopic;
 use kafka_protocol::messages::share_fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::*;
 use lowmark::{Broker, KafkaVersion};
@@ -75,7 +76,13 @@ async fn a_fetch_session_may_begin_with_no_partitions() {
 #[tokio::test]
 async fn what_kafka_trips_over_is_a_server_error() {
     let (_broker, mut link) = start().await;
-    assert_eq!(link.call_at(13, &fetch_request("t", 0)).await.unwrap().error_code, SERVER_ERROR, "a zero topic id");
+    let mut request = fetch_request("t", 0);
+    let second = request.topics[0].partitions[0].clone().with_partition(1);
+    request.topics[0].partitions.push(second);
+    assert_eq!(link.call_at(13, &request).await.unwrap().error_code, SERVER_ERROR, "a zero topic id");
+
+    let request = DescribeTopicPartitionsRequest::default().with_topics(vec![Default::default()]);
+    assert_eq!(link.call_at(0, &request).await.unwrap().topics[0].error_code, SERVER_ERROR, "an empty name");
 
     let nameless = MetadataRequest::default().with_topics(Some(vec![MetadataRequestTopic::default().with_name(None)]));
     assert_eq!(link.call_at(13, &nameless).await.unwrap().error_code, SERVER_ERROR);
@@ -90,6 +97,15 @@ async fn what_kafka_trips_over_is_a_server_error() {
     let group = group.with_topics(Some(vec![topic.with_partitions(vec![-1])]));
     let request = DescribeShareGroupOffsetsRequest::default().with_groups(vec![group]);
     assert_eq!(link.call_at(0, &request).await.unwrap().groups[0].error_code, SERVER_ERROR);
+}
+
+#[tokio::test]
+async fn a_commit_echoes_a_topic_without_partitions_only_if_it_is_unknown() {
+    let (_broker, mut link) = start().await;
+    let topics = ["t", "missing"].map(|name| OffsetCommitRequestTopic::default().with_name(topic_name(name)));
+    let request = OffsetCommitRequest::default().with_group_id(text("g")).with_topics(topics.into());
+    let reply = link.call_at(8, &request).await.unwrap();
+    assert_eq!(reply.topics.iter().map(|topic| topic.name.as_str()).collect::<Vec<_>>(), ["missing"]);
 }
 
 #[tokio::test]

@@ -2,10 +2,9 @@
 
 use kafka_protocol::ResponseError;
 
-use crate::classic::Snapshot;
 use crate::coordinator::Group;
 use crate::offsets::{Slot, Usage};
-use crate::record::{Change, FIXED_BYTES, MAX_STORED_BYTES, MAX_STRING_BYTES};
+use crate::record::{FIXED_BYTES, MAX_STORED_BYTES, MAX_STRING_BYTES};
 use crate::step::check_group_id;
 use crate::{CommittedOffset, Coordinator, Record};
 
@@ -97,13 +96,6 @@ impl Coordinator {
             });
         }
         self.write(records);
-        // Kafka has made the group before it measures the metadata.
-        if outcomes.contains(&Err(ResponseError::OffsetMetadataTooLarge))
-            && !self.groups.contains_key(committer.group_id)
-        {
-            let snapshot = Snapshot { changed_ms: Some(now_ms), ..Snapshot::default() };
-            self.write([Record { group_id: committer.group_id.to_owned(), change: Change::Classic(Some(snapshot)) }]);
-        }
         outcomes
     }
 

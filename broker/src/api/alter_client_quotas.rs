@@ -11,8 +11,8 @@ use kafka_protocol::messages::{AlterClientQuotasRequest, AlterClientQuotasRespon
 use lowmark_cluster::Operation;
 use lowmark_cluster::config::shortened;
 use lowmark_cluster::quota::{
-    CONSUMER_BYTE_RATE, CONTROLLER_MUTATION_RATE, EntityName, PRODUCER_BYTE_RATE, QuotaEntity, Quotas,
-    REQUEST_PERCENTAGE,
+    CONNECTION_CREATION_RATE, CONSUMER_BYTE_RATE, CONTROLLER_MUTATION_RATE, EntityName, PRODUCER_BYTE_RATE,
+    QuotaEntity, Quotas, REQUEST_PERCENTAGE,
 };
 
 use super::api_error::{ApiError, code_and_message};
@@ -50,7 +50,7 @@ fn check_value(entity: &QuotaEntity, OpData { key, value, .. }: &OpData) -> Resu
     let largest_whole_number = match (key.as_str(), &entity.ip) {
         (PRODUCER_BYTE_RATE | CONSUMER_BYTE_RATE, EntityName::Absent) => Some(i64::MAX as f64),
         (REQUEST_PERCENTAGE | CONTROLLER_MUTATION_RATE, EntityName::Absent) => None,
-        ("connection_creation_rate", EntityName::Default | EntityName::Named(_)) => Some(i32::MAX.into()),
+        (CONNECTION_CREATION_RATE, EntityName::Default | EntityName::Named(_)) => Some(i32::MAX.into()),
         _ => return Err(format!("Invalid configuration key {}", shortened(key))),
     };
     match largest_whole_number {
@@ -79,14 +79,10 @@ fn plan(entry: &EntryData, seen: &mut HashSet<QuotaEntity>) -> Result<(QuotaEnti
 fn apply(quotas: &mut Quotas, entity: QuotaEntity, changes: Changes) {
     let mut values = quotas.0.remove(&entity).unwrap_or_default();
     for (key, value) in changes {
-        let Some(value) = value else {
-            values.remove(&key);
-            continue;
+        match value {
+            Some(value) => values.insert(key, value),
+            None => values.remove(&key),
         };
-        if entity.ip != EntityName::Absent {
-            tracing::warn!("the quota {key} is stored, but not enforced");
-        }
-        values.insert(key, value);
     }
     if !values.is_empty() {
         quotas.0.insert(entity, values);

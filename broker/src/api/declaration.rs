@@ -58,6 +58,10 @@ impl Declaration<'_> {
 
     /// A resource that gets an answer of its own.
     pub fn add(&mut self, resource: Resource) {
+        // Most requests name one, and room for four is past the sizes that the allocator keeps at hand.
+        if self.call.resources.is_empty() {
+            self.call.resources.reserve_exact(1);
+        }
         self.call.resources.push(resource);
     }
 

@@ -88,6 +88,10 @@ impl Api for DescribeTopicPartitionsRequest {
         let wants_all = cx.call.resources.is_empty();
         let was_named = |name: &str| cx.call.resources.iter().any(|resource| *resource.name == *name);
         let start = match &self.cursor {
+            // Kafka takes an empty name for that of the cursor, and trips over there being none.
+            None if cx.parses_as_kafka() && named.contains("") => {
+                return self.refuse(cx.version, ResponseError::UnknownServerError);
+            }
             None => ("", 0),
             Some(cursor) if cursor.partition_index >= 0 && (wants_all || was_named(&cursor.topic_name)) => {
                 (cursor.topic_name.as_str(), cursor.partition_index as usize)

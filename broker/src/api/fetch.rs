@@ -118,7 +118,11 @@ fn refuse_negative_sizes(request: &FetchRequest, fetches: &mut [PartitionFetch])
     let mut request_limit = request.max_bytes;
     for (asked, fetch) in asked.zip(fetches) {
         let Ok(partition) = &fetch.partition else { continue };
-        if asked.partition_max_bytes.min(request_limit) < 0 && partition.check_access(fetch.access).is_ok() {
+        let gets_to_read = || {
+            partition.check_access(fetch.access).is_ok()
+                && fetch.last_fetched_epoch.is_none_or(|epoch| epoch == partition.leader().epoch)
+        };
+        if asked.partition_max_bytes.min(request_limit) < 0 && gets_to_read() {
             let bounds = partition.bounds();
             if (bounds.start..bounds.limit(isolation(request.isolation_level))).contains(&fetch.offset) {
                 fetch.partition = Err(PartitionError::NegativeFetchSize);
@@ -157,13 +161,13 @@ async fn read(cx: &Context<'_>, request: &FetchRequest, redirects: bool) -> Vec<
     cx.cluster.poll(&fetches, limits, &cx.call).await
 }
 
-fn respond(request: FetchRequest, mut answers: impl Iterator<Item = PartitionData>) -> FetchResponse {
-    let topics = request.topics.into_iter().map(|topic| {
+fn respond(request: &FetchRequest, mut answers: impl Iterator<Item = PartitionData>) -> FetchResponse {
+    let topics = request.topics.iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut answers);
         let partitions = partitions.map(|(asked, answer)| answer.with_partition_index(asked.partition));
         FetchableTopicResponse::default()
             .with_partitions(partitions.collect())
-            .with_topic(topic.topic)
+            .with_topic(topic.topic.clone())
             .with_topic_id(topic.topic_id)
     });
     FetchResponse::default().with_responses(topics.collect())
@@ -220,8 +224,10 @@ impl Api for FetchRequest {
     /// What was read stays in the call, where rules may change it, until [`Self::finish`].
     async fn handle(self, cx: &mut Context<'_>) -> FetchResponse {
         let version = cx.version;
-        let names_no_topic = version >= TOPIC_IDS_FROM && self.topics.iter().any(|topic| topic.topic_id.is_nil());
-        if names_no_topic && cx.parses_as_kafka() {
+        // Kafka trips when it compares one such partition's topic with the next one's.
+        let mut nameless =
+            self.topics.iter().filter(|topic| topic.topic_id.is_nil()).flat_map(|topic| &topic.partitions);
+        if cx.parses_as_kafka() && version >= TOPIC_IDS_FROM && nameless.nth(1).is_some() {
             return FetchResponse::default().with_error_code(ResponseError::UnknownServerError.code());
         }
         let read_replicas = cx.preferred_read_replicas(&self.rack_id);
@@ -248,7 +254,7 @@ impl Api for FetchRequest {
                 }
             }
         }
-        let mut response = respond(self, answers.into_iter());
+        let mut response = respond(&self, answers.into_iter());
         if version >= 16 {
             response.node_endpoints.extend(new_leaders.into_iter().map(|broker| {
                 let (host, port) = cx.endpoint(broker);
@@ -262,7 +268,7 @@ impl Api for FetchRequest {
         if version >= 7 && concerns_session(error) {
             return FetchResponse::default().with_error_code(error.code());
         }
-        respond(self, std::iter::repeat(refused(error, version)))
+        respond(&self, std::iter::repeat(refused(error, version)))
     }
 
     fn report(response: &FetchResponse, report: &mut Report<'_>) {

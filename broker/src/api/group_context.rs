@@ -13,6 +13,11 @@ const MAX_REPLY_BYTES: usize = 100 << 20;
 const FREE_REPLY_BYTES: usize = 1 << 20;
 
 impl Context<'_> {
+    /// Kafka's replies about offsets leave out a topic that exists and was named with no partitions.
+    pub(super) fn echoes_topic(&self, name: &str, partitions: usize) -> bool {
+        partitions > 0 || self.cluster.topic(name).is_none()
+    }
+
     /// Collects the parts of a reply, and gives up as soon as they are too large together.
     pub(super) fn collect_reply<T>(
         &self,

@@ -18,7 +18,7 @@ fn respond(
     request: OffsetCommitRequest,
     mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
 ) -> OffsetCommitResponse {
-    let topics = request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
+    let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             OffsetCommitResponsePartition::default()
                 .with_partition_index(asked.partition_index)
@@ -40,7 +40,8 @@ impl Api for OffsetCommitRequest {
         call.partitions(topics, Operation::Read, |asked| (asked.partition_index, Some(asked.committed_offset)));
     }
 
-    async fn handle(self, cx: &mut Context<'_>) -> OffsetCommitResponse {
+    async fn handle(mut self, cx: &mut Context<'_>) -> OffsetCommitResponse {
+        self.topics.retain(|topic| cx.echoes_topic(&topic.name, topic.partitions.len()));
         let retention_ms = Some(self.retention_time_ms).filter(|ms| *ms != DEFAULT_RETENTION);
         let committer = Committer {
             group_id: &self.group_id,

@@ -13,7 +13,7 @@ fn respond(
     request: OffsetDeleteRequest,
     mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
 ) -> OffsetDeleteResponse {
-    let topics = request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
+    let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(asked.partition_index)
@@ -34,7 +34,8 @@ impl Api for OffsetDeleteRequest {
         call.partitions(topics, Operation::Read, |asked| (asked.partition_index, None));
     }
 
-    async fn handle(self, cx: &mut Context<'_>) -> OffsetDeleteResponse {
+    async fn handle(mut self, cx: &mut Context<'_>) -> OffsetDeleteResponse {
+        self.topics.retain(|topic| cx.echoes_topic(&topic.name, topic.partitions.len()));
         let mut partitions = Vec::new();
         for topic in &self.topics {
             partitions.extend(topic.partitions.iter().map(|asked| (topic.name.as_str(), asked.partition_index)));

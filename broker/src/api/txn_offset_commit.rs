@@ -87,7 +87,7 @@ fn respond(
     request: TxnOffsetCommitRequest,
     mut outcomes: impl Iterator<Item = Result<(), ResponseError>>,
 ) -> TxnOffsetCommitResponse {
-    let topics = request.topics.into_iter().filter(|topic| !topic.partitions.is_empty()).map(|topic| {
+    let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(asked, outcome)| {
             TxnOffsetCommitResponsePartition::default()
                 .with_partition_index(asked.partition_index)
@@ -111,7 +111,8 @@ impl Api for TxnOffsetCommitRequest {
         call.partitions(topics, Operation::Read, |asked| (asked.partition_index, Some(asked.committed_offset)));
     }
 
-    async fn handle(self, cx: &mut Context<'_>) -> TxnOffsetCommitResponse {
+    async fn handle(mut self, cx: &mut Context<'_>) -> TxnOffsetCommitResponse {
+        self.topics.retain(|topic| cx.echoes_topic(&topic.name, topic.partitions.len()));
         let outcomes = match commit(cx, &self).await {
             Ok(outcomes) => outcomes,
             Err(error) => refused(cx, &self, error),

@@ -124,6 +124,10 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, server: Arc<Serve
     let activity = Activity { began: Instant::now(), last_ms: AtomicU64::new(0) };
     let config = server.cluster.config();
     let run = async {
+        if let Some(throttle) = server.cluster.throttle_connection(broker, peer.ip().to_canonical()) {
+            tokio::time::sleep(throttle).await;
+            return Err(Closed::Refused("its address is over its connection_creation_rate".into()));
+        }
         let local = socket.local_addr()?;
         let security = server.security_at(local).clone();
         let login = Login::new(&security);

@@ -56,7 +56,9 @@ impl Output {
             }
             return Ok(throttle);
         }
-        let (mut gathered, mut sent) = (Vec::new(), 0);
+        let copied = records.iter().map(|(_, records)| records.size_bytes()).filter(|&size| size < SENDFILE_FROM_BYTES);
+        let mut gathered = Vec::with_capacity(GATHER_BYTES.min(bytes.len() + copied.sum::<usize>()));
+        let mut sent = 0;
         for (at, records) in records {
             gathered.extend_from_slice(&bytes[sent..at]);
             sent = at;

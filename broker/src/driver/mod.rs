@@ -167,7 +167,7 @@ impl<M: Machine> Driver<M> {
     /// Appends a step's records, and lets go of the lock.
     pub fn finish<T>(&self, mut locked: Locked<'_, M>, value: T) -> Result<Unconfirmed<T>, ResponseError> {
         self.flush(&mut locked)?;
-        self.steps.send_replace(());
+        let _ = self.steps.send(());
         Ok(locked.unconfirmed(value))
     }
 

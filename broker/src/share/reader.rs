@@ -151,7 +151,6 @@ impl ShareReader<'_> {
 
     /// Gives a partition that the group has never read its start offset.
     async fn start(&self, id: PartitionId, partition: &Partition, reset: OffsetReset) -> Result<i64, Refusal> {
-        let end = partition.bounds().high_watermark;
         let query = match reset {
             OffsetReset::Earliest => OffsetQuery::Earliest,
             OffsetReset::Latest => OffsetQuery::Latest,
@@ -160,7 +159,9 @@ impl ShareReader<'_> {
             }
         };
         let found = partition.list_offset(query, Isolation::Uncommitted, Access::default()).await.map_err(refusal)?;
-        let start = found.map_or(end, |found| found.offset).0;
+        // As in Kafka, the client retries until a record is young enough.
+        let start =
+            found.ok_or_else(|| Refusal::new(ResponseError::OffsetNotAvailable, "No record is that new."))?.offset.0;
         self.step(|coordinator, now_ms| coordinator.start_share(&self.access(id, partition), start, now_ms)).await??;
         Ok(start)
     }

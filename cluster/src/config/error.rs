@@ -1,15 +1,16 @@
 //! Why a config was refused.
 
 use super::{Definition, Profile, table};
+use crate::text::printable;
 
 /// How much of a user's name or value an error repeats.
 const MAX_QUOTED_CHARS: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ConfigError {
-    #[error("Unknown {scope} config name: {}.{}", printable(name), hint(*nearest))]
+    #[error("Unknown {scope} config name: {}.{}", visible(name), hint(*nearest))]
     UnknownName { scope: &'static str, name: String, nearest: Option<&'static str> },
-    #[error("Invalid value {} for configuration {}: {cause}", printable(value), printable(name))]
+    #[error("Invalid value {} for configuration {}: {cause}", visible(value), visible(name))]
     InvalidValue { name: String, value: String, cause: String },
     /// Each value is valid, but not where it stands or beside another.
     #[error("{0}")]
@@ -56,8 +57,8 @@ fn hint(nearest: Option<&str>) -> String {
 }
 
 /// Keeps control characters out of logs, and an empty text visible.
-fn printable(text: &str) -> String {
-    if text.is_empty() { "(empty)".into() } else { text.escape_debug().to_string().replace("\\\"", "\"") }
+fn visible(text: &str) -> String {
+    if text.is_empty() { "(empty)".into() } else { printable(text.as_bytes()) }
 }
 
 /// As much of a user's text as an error should repeat.

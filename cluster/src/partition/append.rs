@@ -9,6 +9,7 @@ use lowmark_records::{
 use lowmark_storage::{AppendError, OffsetOutOfRange};
 
 use super::{Access, Partition, State};
+use crate::config::TopicConfig;
 use crate::{PartitionError, is_internal_topic};
 
 /// A compressed batch above either size is checked off the async workers: one may take a second to decompress.
@@ -85,7 +86,11 @@ impl Receipt {
 impl Partition {
     /// What the topic's settings demand of a batch, as of now.
     pub fn produce_rules(&self) -> ProduceRules {
-        let (config, now) = (self.config(), self.services.clock.now());
+        self.produce_rules_under(&self.config())
+    }
+
+    fn produce_rules_under(&self, config: &TopicConfig) -> ProduceRules {
+        let now = self.services.clock.now();
         // Clients stamp wall time and the lab stamps its own, so the window spans both.
         ProduceRules {
             max_batch_bytes: config.max_message_bytes,
@@ -101,9 +106,9 @@ impl Partition {
 
     /// Checks a client's batch against the topic's settings, and gives it the topic's codec.
     pub async fn validate(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
-        let batch = self.check(records).await?;
-        self.create_folder().await;
         let config = self.config();
+        let batch = self.check(records, self.produce_rules_under(&config)).await?;
+        self.create_folder().await;
         match config.codec {
             Some(codec) if batch.header().codec()? != codec => {
                 Ok(self.services.computing(move || batch.recompressed(codec, config.max_message_bytes)).await?)
@@ -112,8 +117,7 @@ impl Partition {
         }
     }
 
-    async fn check(&self, records: &Bytes) -> Result<ValidBatch, PartitionError> {
-        let rules = self.produce_rules();
+    async fn check(&self, records: &Bytes, rules: ProduceRules) -> Result<ValidBatch, PartitionError> {
         if records.len() <= QUICK_COMPRESSED_BYTES || !BatchHeader::parse(records)?.is_compressed() {
             let quick = ProduceRules { max_decompressed_bytes: QUICK_DECOMPRESSED_BYTES, ..rules };
             match ValidBatch::from_producer(records, &quick) {

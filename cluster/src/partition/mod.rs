@@ -149,7 +149,8 @@ impl Partition {
             self.schedule_cleanup(&mut state);
         }
         drop(state);
-        self.changes.send_replace(());
+        // This costs nothing if nobody waits. Whoever subscribes later looks at the state afterwards.
+        let _ = self.changes.send(());
         result
     }
 

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::time::Duration;
 
+use lowmark_cluster::text::printable_lines;
 use serde_json::json;
 
 use crate::judge::Failure;
@@ -39,16 +40,8 @@ pub fn shell_words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String
     quoted.collect::<Vec<_>>().join(" ")
 }
 
-/// Text with nothing left in it that a terminal would obey, or that XML forbids. Line breaks stay.
-pub fn printable(text: &str) -> String {
-    let is_safe = |letter: char| letter == '\n' || !(letter.is_control() || matches!(letter, '\u{fffe}' | '\u{ffff}'));
-    text.chars()
-        .map(|letter| if is_safe(letter) { letter.to_string() } else { letter.escape_default().to_string() })
-        .collect()
-}
-
 fn xml(text: &str) -> String {
-    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    printable_lines(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 impl Verdict {
@@ -76,7 +69,7 @@ impl Report {
 
     pub fn table_row(&self, name_width: usize) -> String {
         let (verdict, seconds) = (self.verdict.name(), self.duration.as_secs_f64());
-        printable(
+        printable_lines(
             format!("{verdict}  {:name_width$}  {seconds:5.1}s  {}", self.scenario, self.verdict.reason()).trim_end(),
         )
     }
@@ -86,7 +79,7 @@ impl Report {
         let mut text = format!("{}: {}\n", self.scenario, self.verdict.reason());
         text.extend(self.timeline.iter().map(|line| format!("  {line}\n")));
         text.extend(self.client_output.iter().map(|line| format!("  client: {line}\n")));
-        printable(&format!("{text}  repeat: {}", self.repeat))
+        printable_lines(&format!("{text}  repeat: {}", self.repeat))
     }
 
     pub fn to_json(&self) -> serde_json::Value {

@@ -106,6 +106,7 @@ impl<'a> Probe<'a> {
         number <= self.remaining().clamp(ALWAYS_SMALL, MAX_ARRAY_ELEMENTS) as u64
     }
 
+    #[inline]
     fn step(&mut self, bytes: usize, weight: usize) {
         self.position += bytes;
         self.fields += weight;
@@ -114,6 +115,16 @@ impl<'a> Probe<'a> {
         }
     }
 
+    /// `Buf`'s own way to read a number costs several times as much.
+    #[inline]
+    fn take_array<const N: usize>(&mut self) -> Result<[u8; N], TryGetError> {
+        let available = self.remaining();
+        let bytes = *self.chunk()[..available].first_chunk().ok_or(TryGetError { requested: N, available })?;
+        self.advance(N);
+        Ok(bytes)
+    }
+
+    #[inline]
     fn refuse_open_varint(&mut self) {
         if let Some(hidden) = self.open_varint.take() {
             self.refusal.get_or_insert(WireError::LengthTooLarge(hidden.value));
@@ -145,23 +156,32 @@ impl<'a> Probe<'a> {
 
 impl Buf for Probe<'_> {
     /// Nothing remains after a refusal, which makes the decoder give up.
+    #[inline]
     fn remaining(&self) -> usize {
         if self.refusal.is_some() { 0 } else { self.source.len() - self.position }
     }
 
+    #[inline]
     fn chunk(&self) -> &[u8] {
         &self.source[self.position..]
     }
 
+    #[inline]
     fn advance(&mut self, count: usize) {
         self.refuse_open_varint();
         self.step(count, 1);
     }
 
+    fn try_get_i16(&mut self) -> Result<i16, TryGetError> {
+        self.take_array().map(i16::from_be_bytes)
+    }
+
+    fn try_get_i64(&mut self) -> Result<i64, TryGetError> {
+        self.take_array().map(i64::from_be_bytes)
+    }
+
     fn try_get_i32(&mut self) -> Result<i32, TryGetError> {
-        let mut bytes = [0; 4];
-        self.try_copy_to_slice(&mut bytes)?;
-        let number = i32::from_be_bytes(bytes);
+        let number = i32::from_be_bytes(self.take_array()?);
         if number < 0 || self.is_small(number as u64) {
             return Ok(number);
         }

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
+use lowmark_cluster::text::printable_lines;
 use lowmark_scenario::check::{TrialReport, Verdict};
-use lowmark_scenario::report::{TestCase, TestOutcome, printable, shell_words};
+use lowmark_scenario::report::{TestCase, TestOutcome, shell_words};
 use serde_json::json;
 
 use crate::cli::Outcome;
@@ -74,7 +75,11 @@ impl Console {
     }
 
     pub fn note(&self, text: &str) -> Outcome<()> {
-        if self.is_json { self.say(json!({ "note": text })) } else { self.say(format!("note: {}", printable(text))) }
+        if self.is_json {
+            self.say(json!({ "note": text }))
+        } else {
+            self.say(format!("note: {}", printable_lines(text)))
+        }
     }
 
     pub fn conclude(&self, reports: &[TrialReport], notes: &[String], elapsed: Duration) -> Outcome<()> {

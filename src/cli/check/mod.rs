@@ -15,8 +15,9 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, ensure};
 use clap::Args;
 use futures_util::{Stream, StreamExt};
+use lowmark_cluster::text::printable_lines;
 use lowmark_scenario::check::{self, Exploration, Trial, TrialReport, Verdict};
-use lowmark_scenario::report::{junit_suite, printable};
+use lowmark_scenario::report::junit_suite;
 use serde_json::json;
 
 pub use flags::Check;
@@ -76,7 +77,7 @@ impl Check {
             outcome
         });
         outcome.unwrap_or_else(|error| {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
+            eprintln!("error: {}", printable_lines(&format!("{error:#}")));
             ExitCode::from(COULD_NOT_CHECK)
         })
     }

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use clap::Args;
+use lowmark_cluster::text::printable;
 use lowmark_lab::{RecordFilter, RecordPart, SchemaCodecs, TopicRecord};
 use lowmark_net::client::{ClientError, Fetched, OffsetSpec};
 use lowmark_records::{KafkaOffset, visit_fetched};
 use tokio::task::JoinSet;
 
 use super::cursor::{Cursor, Fetcher, Reset};
-use super::output::{counted, note, printable, stdout_closed, write_json};
+use super::output::{counted, note, stdout_closed, write_json};
 use super::progress::Progress;
 use super::remote::{Kafka, Remote};
 use super::time::{format_time, parse_time};

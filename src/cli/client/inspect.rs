@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
+use lowmark_cluster::text::printable;
 use lowmark_cluster::{StoredPartition, stored_partitions};
 use lowmark_records::BatchHeader;
 use lowmark_storage::{Damage, Event, Inspected, OpenError, inspect};
 use serde_json::{Map, Value, json};
 
-use super::output::{counted, note, printable, write_json};
+use super::output::{counted, note, write_json};
 use super::progress::Progress;
 use crate::cli::Outcome;
 

@@ -4,27 +4,10 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 
+use lowmark_cluster::text::{is_unsafe, printable};
 use serde::Serialize;
 use tokio::io::Interest;
 use tokio::net::unix::pipe;
-
-/// Control characters, and those that reorder or break the text around them.
-fn is_unsafe(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// `bytes` as one line of harmless text: `\n`, `\u{1b}` and, for what is not UTF-8, `\xff`.
-pub fn printable(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if is_unsafe(c) { text.extend(c.escape_default()) } else { text.push(c) }
-        }
-        text.extend(chunk.invalid().escape_ascii().map(char::from));
-    }
-    text
-}
 
 /// Writes one line of JSON. It escapes more than JSON demands, which changes nothing for a parser.
 pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {

@@ -108,7 +108,7 @@ final class Comparison {
                     a,
                     b,
                     !errors(a).equals(errors(b))
-                            || shape.matches("Assignment.*|.*BaseOffset|GenerationId|ProducerEpoch"));
+                            || shape.matches("Assignment.*|.*AcquiredRecords.*|.*BaseOffset|GenerationId|ProducerEpoch"));
         }
     }
 

@@ -38,14 +38,6 @@ fn metadata_is_limited_in_characters() {
 }
 
 #[test]
-fn a_commit_that_is_refused_for_its_metadata_still_makes_the_group() {
-    let mut rig = Rig::new();
-    let metadata = "e".repeat(4097);
-    rig.commit(tool(), NewOffset { metadata: &metadata, ..new_offset("t", 0, 1) }).unwrap_err();
-    assert_eq!(rig.group().state, lowmark_groups::GroupState::Empty);
-}
-
-#[test]
 fn a_transactions_offsets_count_only_once_it_commits() {
     let mut rig = Rig::new();
     rig.commit(tool(), new_offset("t", 0, 1)).unwrap();

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
+use lowmark_cluster::text::printable_lines;
 use serde_json::{Value, json};
-
-use crate::report::printable;
 
 /// What the service did wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,7 +93,7 @@ impl TrialReport {
     pub fn table_row(&self, name_width: usize) -> String {
         let (verdict, seconds) = (self.verdict.name(), self.duration.as_secs_f64());
         let row = format!("{verdict}  {:name_width$}  {seconds:5.1}s  {}", self.trial, self.verdict.reason());
-        printable(row.trim_end())
+        printable_lines(row.trim_end())
     }
 
     /// A failure in full, down to the command that repeats it.
@@ -105,7 +104,7 @@ impl TrialReport {
         }
         text.extend(self.timeline.iter().map(|line| format!("  {line}\n")));
         text.extend(self.service_output.iter().map(|line| format!("  | {line}\n")));
-        printable(&format!("{text}  repeat: {repeat}"))
+        printable_lines(&format!("{text}  repeat: {repeat}"))
     }
 
     pub fn to_json(&self, repeat: &str) -> Value {

@@ -11,13 +11,16 @@ pub(super) const RECORDS_PER_BATCH: usize = 900;
 /// Half a GiB.
 pub(super) const BATCHES: usize = 576;
 pub(super) const IN_FLIGHT: usize = 5;
+const SLICES: usize = 3;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let brokers = bench.start_all(&[&bench.baseline, &Contender::bare()?])?;
     let records = batch(RECORDS_PER_BATCH, 1024, None);
     let total_bytes = records.len() * BATCHES;
-    bench.repeat(|report, round| {
-        let topic = format!("large-{round}");
+    let mut slice = 0;
+    bench.repeat_in_slices(SLICES, |report| {
+        slice += 1;
+        let topic = format!("large-{slice}");
         let request = Prepared::new(&topic, 0, records.clone())?;
         for broker in report.in_turn(&brokers) {
             let (mut link, is_bare) = (broker.connect()?, broker.name == BARE);
