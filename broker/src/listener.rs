@@ -86,8 +86,7 @@ async fn accept(listener: TcpListener, server: Arc<Server>, broker: BrokerId, st
         if let Some(limit) = reached_limit(&server) {
             return Err(format!("{limit} is reached"));
         }
-        let serving = Box::pin(connection::serve(socket, peer, server.clone(), broker));
-        connections.spawn(stop.child_token().run_until_cancelled_owned(serving));
+        connection::spawn(socket, peer, &server, broker, connections, stop.clone());
         Ok(())
     };
     accept_connections(listener, serve).await;

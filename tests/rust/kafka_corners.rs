@@ -108,17 +108,35 @@ async fn a_commit_echoes_a_topic_without_partitions_only_if_it_is_unknown() {
     assert_eq!(reply.topics.iter().map(|topic| topic.name.as_str()).collect::<Vec<_>>(), ["missing"]);
 }
 
-#[tokio::test]
-async fn only_the_first_write_to_a_partition_must_name_its_transactional_id() {
+/// Sends a transactional record under each id and sequence, and gives the error codes.
+async fn write_in_transaction<const N: usize>(writes: [(&str, i32); N]) -> Vec<i16> {
     let (_broker, mut link) = start().await;
     let init = InitProducerIdRequest::default().with_transactional_id(Some(text("tx")));
     let reply = link.call(&init.with_transaction_timeout_ms(60_000)).await.unwrap();
     let producer = Producer { id: reply.producer_id.0, epoch: reply.producer_epoch };
-    for (id, sequence, code) in [("other", 0, Code::InvalidProducerIdMapping.code()), ("tx", 0, 0), ("other", 1, 0)] {
+    let mut codes = Vec::new();
+    for (id, sequence) in writes {
         let records = fill(BatchBuilder::new(Codec::None).producer(producer, sequence).transactional(), 1);
         let request = produce_request("t", records).with_transactional_id(Some(text(id)));
-        assert_eq!(link.call_at(12, &request).await.unwrap().responses[0].partition_responses[0].error_code, code);
+        codes.push(link.call_at(12, &request).await.unwrap().responses[0].partition_responses[0].error_code);
     }
+    codes
+}
+
+#[tokio::test]
+async fn only_the_first_write_to_a_partition_must_name_its_transactional_id() {
+    let codes = write_in_transaction([("other", 0), ("tx", 0), ("other", 1)]).await;
+    assert_eq!(codes, [Code::InvalidProducerIdMapping.code(), 0, 0]);
+}
+
+#[tokio::test]
+async fn no_batch_overtakes_one_that_was_refused_for_lack_of_a_transaction() {
+    let (_broker, mut link) = start().await;
+    let producer = Producer { id: 7, epoch: 0 };
+    let builder = |sequence| BatchBuilder::new(Codec::None).producer(producer, sequence);
+    let request = produce_request("t", fill(builder(0).transactional(), 1)).with_transactional_id(Some(text("tx")));
+    assert_ne!(link.call_at(11, &request).await.unwrap().responses[0].partition_responses[0].error_code, 0);
+    assert_eq!(produce(&mut link, "t", fill(builder(1), 1)).await.error_code, Code::OutOfOrderSequenceNumber.code());
 }
 
 #[tokio::test]

@@ -83,7 +83,7 @@ use std::sync::{Arc, LazyLock};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::{self, ApiKey, RequestHeader};
+use kafka_protocol::messages::{self, ApiKey, FetchRequest, ProduceRequest, RequestHeader};
 use kafka_protocol::protocol::Request;
 use lowmark_cluster::{ApiSpec, Named, Outcome};
 use lowmark_proto::adapter::adapted_versions;
@@ -166,6 +166,13 @@ pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'st
     }
 }
 
+/// What the table below says of an API.
+trait Listed: Api {
+    const SPEC: ApiSpec;
+
+    fn set_throttle(response: &mut Self::Response, ms: i32);
+}
+
 pub(crate) enum Answer {
     Now(Reply),
     /// The request is applied; its reply waits.
@@ -190,20 +197,24 @@ macro_rules! apis {
         }
 
         /// What each API that we serve can name.
-        pub const API_SPECS: &[ApiSpec] =
-            &[$(ApiSpec { name: stringify!($key), names: <messages::$request as Api>::NAMES },)*];
+        pub const API_SPECS: &[ApiSpec] = &[$(messages::$request::SPEC,)*];
+
+        $(impl Listed for messages::$request {
+            const SPEC: ApiSpec = ApiSpec { name: stringify!($key), names: Self::NAMES };
+
+            fn set_throttle(_response: &mut Self::Response, _ms: i32) {
+                $(_response.$throttle = _ms;)?
+            }
+        })*
 
         /// The future is boxed, so that a connection's own does not grow with every API.
-        fn serve_key<'a>(
+        fn serve_boxed<'a>(
             key: ApiKey,
             begin: impl FnOnce(ApiSpec) -> Context<'a>,
             body: Bytes,
         ) -> BoxFuture<'a, Result<Answer, Closed>> {
             match key {
-                $(ApiKey::$key => {
-                    let cx = begin(ApiSpec { name: stringify!($key), names: <messages::$request as Api>::NAMES });
-                    Box::pin(serve::<messages::$request>(cx, body, |_response, _ms| { $(_response.$throttle = _ms;)? }))
-                })*
+                $(ApiKey::$key => Box::pin(serve::<messages::$request>(begin(messages::$request::SPEC), body)),)*
                 _ => unreachable!("the version table admits only these APIs"),
             }
         }
@@ -291,9 +302,14 @@ pub(crate) async fn dispatch(
             return Err(Closed::Refused(cause));
         }
     }
-    // A name or assignment that a coordinator keeps would pin the whole read buffer, so such requests are copied.
-    let body = if matches!(key, ApiKey::Produce | ApiKey::Fetch) { body } else { Bytes::copy_from_slice(&body) };
-    serve_key(key, move |api| Context::new(server, session, api, header), body).await
+    let begin = move |api| Context::new(server, session, api, header);
+    match key {
+        // Most requests are these two, so they are spared an allocation and a copy.
+        ApiKey::Produce => serve::<ProduceRequest>(begin(ProduceRequest::SPEC), body).await,
+        ApiKey::Fetch => serve::<FetchRequest>(begin(FetchRequest::SPEC), body).await,
+        // A name or assignment that a coordinator keeps would pin the whole read buffer, so the request is copied.
+        _ => serve_boxed(key, begin, Bytes::copy_from_slice(&body)).await,
+    }
 }
 
 /// Kafka's name for any API, served or not.

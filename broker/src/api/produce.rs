@@ -116,6 +116,9 @@ async fn append(
     if version == TransactionVersion::V1 && !cx.cluster.config().transaction_partition_verification_enable {
         return write();
     }
+    if cx.server.versions.profile.orders_unverified_writes {
+        partition.begin_verification(producer, header.base_sequence);
+    }
     let write_in_order = || {
         // Under transactions v2 every transaction begins at sequence 0, so an unknown producer has lost a batch.
         if version == TransactionVersion::V2

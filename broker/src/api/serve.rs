@@ -9,7 +9,7 @@ use futures_util::future::BoxFuture;
 use kafka_protocol::ResponseError;
 use lowmark_cluster::Call;
 
-use super::{Answer, Api, Context, Declaration, Exchange, Parts, Report};
+use super::{Answer, Api, Context, Declaration, Exchange, Listed, Parts, Report};
 use crate::connection::{Closed, Reply};
 
 /// What a handler returns. Most return their response itself, which counts as `Now`.
@@ -25,14 +25,7 @@ impl<T> From<T> for Handled<T> {
     }
 }
 
-/// Sets the reply's throttle time, if it has one.
-type SetThrottle<R> = fn(&mut <R as kafka_protocol::protocol::Request>::Response, i32);
-
-pub(super) async fn serve<R: Api>(
-    mut cx: Context<'_>,
-    body: Bytes,
-    set_throttle: SetThrottle<R>,
-) -> Result<Answer, Closed> {
+pub(super) async fn serve<R: Listed>(mut cx: Context<'_>, body: Bytes) -> Result<Answer, Closed> {
     let version = cx.version;
     cx.call.bytes = body.len();
     let mut request = cx.read_request::<R>(body).map_err(|error| {
@@ -71,9 +64,9 @@ pub(super) async fn serve<R: Api>(
     };
     let exchange = cx.into_exchange();
     Ok(match handled {
-        Handled::Now(response) => Answer::Now(reply(exchange, original, response, set_throttle).await?),
+        Handled::Now(response) => Answer::Now(reply(exchange, original, response).await?),
         Handled::Later(response) => {
-            Answer::Later(Box::pin(async move { reply(exchange, original, response.await, set_throttle).await }))
+            Answer::Later(Box::pin(async move { reply(exchange, original, response.await).await }))
         }
     })
 }
@@ -122,11 +115,10 @@ fn count_refusals(call: &Call) -> usize {
     usize::from(call.refusal.is_some()) + call.resources.iter().filter(|resource| resource.refusal.is_some()).count()
 }
 
-async fn reply<R: Api>(
+async fn reply<R: Listed>(
     mut exchange: Exchange,
     original: Option<Box<R>>,
     mut response: R::Response,
-    set_throttle: SetThrottle<R>,
 ) -> Result<Reply, Closed> {
     let version = exchange.version;
     if let Some(original) = &original
@@ -144,7 +136,7 @@ async fn reply<R: Api>(
         add_refusals(&**original, &mut response, &exchange.call, version);
         Report::fill(&mut exchange.call, |report| R::report(&response, report));
     }
-    set_throttle(&mut response, exchange.call.effects.throttle_ms.try_into().unwrap_or(i32::MAX));
+    R::set_throttle(&mut response, exchange.call.effects.throttle_ms.try_into().unwrap_or(i32::MAX));
     R::finish(&mut response, &mut exchange);
     R::write_reply(&exchange, &response)
 }

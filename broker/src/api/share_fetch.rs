@@ -73,7 +73,8 @@ fn update_session(cx: &mut Context<'_>, request: &ShareFetchRequest, key: &Sessi
         }
         let connection = cx.call.client.connection;
         sessions.open(key, connection)?;
-        cx.session.share_owner.get_or_insert_with(|| SessionOwner { sessions: sessions.clone(), connection });
+        let new_owner = || SessionOwner { sessions: sessions.clone(), connection, latest: key.clone() };
+        cx.session.share_owner.get_or_insert_with(new_owner).latest = key.clone();
     } else {
         sessions.advance(key, request.share_session_epoch)?;
     }

@@ -8,13 +8,12 @@ mod frames;
 mod login;
 mod output;
 mod stream;
+mod watchdog;
 
 use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -24,7 +23,8 @@ use lowmark_cluster::{BrokerId, Client, Cluster, CutOff};
 use lowmark_net::security::Security;
 use lowmark_proto::guard::{WireError, decode_header};
 use tokio::net::TcpStream;
-use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use frames::Frames;
 pub(crate) use frames::{BufferPool, Charge};
@@ -32,6 +32,7 @@ use login::Login;
 use output::Output;
 pub(crate) use output::Reply;
 use stream::Stream;
+use watchdog::Activity;
 
 use crate::api::{self, Answer};
 use crate::server::Server;
@@ -47,8 +48,6 @@ pub(crate) enum Closed {
     ByClient,
     #[error("a fault rule closed it")]
     ByRule,
-    #[error("it was idle for connections.max.idle.ms")]
-    Idle,
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("malformed request: {0}")]
@@ -86,29 +85,6 @@ impl Drop for Session {
     }
 }
 
-/// When bytes last moved, in milliseconds since the connection began.
-struct Activity {
-    began: Instant,
-    last_ms: AtomicU64,
-}
-
-impl Activity {
-    fn touch(&self) {
-        self.last_ms.store(self.began.elapsed().as_millis() as u64, Ordering::Relaxed);
-    }
-
-    async fn idle_for(&self, limit_ms: i64) {
-        let Ok(limit_ms) = u64::try_from(limit_ms) else { return std::future::pending().await };
-        loop {
-            let due = Duration::from_millis(self.last_ms.load(Ordering::Relaxed) + limit_ms);
-            match due.checked_sub(self.began.elapsed()) {
-                Some(remaining) => tokio::time::sleep(remaining).await,
-                None => return,
-            }
-        }
-    }
-}
-
 struct Connection<'a> {
     server: &'a Arc<Server>,
     stream: Stream,
@@ -120,8 +96,22 @@ struct Connection<'a> {
     session: Session,
 }
 
-pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, server: Arc<Server>, broker: BrokerId) {
-    let activity = Activity { began: Instant::now(), last_ms: AtomicU64::new(0) };
+/// Serves a connection on one of `tasks`, until it ends or `stop` is cancelled.
+pub(crate) fn spawn(
+    socket: TcpStream,
+    peer: SocketAddr,
+    server: &Arc<Server>,
+    broker: BrokerId,
+    tasks: &TaskTracker,
+    stop: CancellationToken,
+) {
+    let activity = Activity::begin();
+    let connection = tasks.spawn(Box::pin(serve(socket, peer, server.clone(), broker, activity.clone())));
+    let max_idle_ms = server.cluster.config().connections_max_idle_ms;
+    tokio::spawn(watchdog::watch(connection, peer, activity, max_idle_ms, stop));
+}
+
+async fn serve(socket: TcpStream, peer: SocketAddr, server: Arc<Server>, broker: BrokerId, activity: Arc<Activity>) {
     let config = server.cluster.config();
     let run = async {
         if let Some(throttle) = server.cluster.throttle_connection(broker, peer.ip().to_canonical()) {
@@ -171,11 +161,7 @@ pub(crate) async fn serve(socket: TcpStream, peer: SocketAddr, server: Arc<Serve
         }
         outcome
     };
-    let closed = tokio::select! {
-        biased;
-        Err(closed) = run => closed,
-        () = activity.idle_for(config.connections_max_idle_ms) => Closed::Idle,
-    };
+    let Err(closed) = run.await;
     match closed {
         Closed::Malformed(_) | Closed::Refused(_) => tracing::warn!("closed the connection from {peer}: {closed}"),
         _ => tracing::debug!("the connection from {peer} ended: {closed}"),

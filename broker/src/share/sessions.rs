@@ -49,6 +49,8 @@ pub(crate) struct ShareSessions {
 pub(crate) struct SessionOwner {
     pub sessions: Arc<ShareSessions>,
     pub connection: Option<u64>,
+    /// The latest session that it opened.
+    pub latest: SessionKey,
 }
 
 impl ShareSessions {
@@ -106,6 +108,21 @@ impl ShareSessions {
         }
     }
 
+    /// Kafka unloads a group's share-partitions when a member disconnects and no other has a session with the broker.
+    async fn unload_if_unused(&self, key: &SessionKey) {
+        let is_peer = |other: &SessionKey| other.broker == key.broker && other.group_id == key.group_id;
+        if self.sessions.lock().keys().any(is_peer) {
+            return;
+        }
+        let is_led = |(topic_id, index): PartitionId| {
+            let topic = self.cluster.topic_by_id(topic_id);
+            topic.is_some_and(|topic| topic.partition(index).is_some_and(|it| it.leader().broker == Some(key.broker)))
+        };
+        let unloaded =
+            self.groups.step_if_any(|groups, now_ms| groups.unload_share_partitions(&key.group_id, is_led, now_ms));
+        let _ = unloaded.await;
+    }
+
     async fn release(&self, key: &SessionKey, partitions: &[PartitionId]) {
         let released = self.groups.step_if_any(|coordinator, now_ms| {
             coordinator.release_share_locks(&key.group_id, &key.member_id, partitions, now_ms);
@@ -117,13 +134,14 @@ impl ShareSessions {
 
 impl Drop for SessionOwner {
     fn drop(&mut self) {
-        let sessions = self.sessions.clone();
+        let (sessions, latest) = (self.sessions.clone(), self.latest.clone());
         let closed: Vec<_> =
             sessions.sessions.lock().extract_if(|_, session| session.connection == self.connection).collect();
         self.sessions.cluster.spawn(async move {
             for (key, session) in closed {
                 sessions.release(&key, &session.partitions()).await;
             }
+            sessions.unload_if_unused(&latest).await;
         });
     }
 }

@@ -32,6 +32,8 @@ pub struct Profile {
     pub parses_as_kafka: bool,
     /// Whether deleted records count towards a log's size and its greatest timestamp until retention next runs.
     pub deleted_records_linger: bool,
+    /// Whether a transaction's first batch in a partition, if it fails, must be retried before any later one is taken.
+    pub orders_unverified_writes: bool,
     /// What ApiVersions reports as supported and finalized.
     pub features: &'static [FeatureLevel],
     api_column: usize,
@@ -106,6 +108,7 @@ impl Profile {
         parses_as_kafka: false,
         followers_serve_consumers: false,
         deleted_records_linger: false,
+        orders_unverified_writes: false,
         features: &[],
         api_column: 0,
         knows: &[Releases::Until4, Releases::Since4],
@@ -129,6 +132,7 @@ impl Profile {
         parses_as_kafka: true,
         followers_serve_consumers: true,
         deleted_records_linger: true,
+        orders_unverified_writes: true,
         features: &[feature(Feature::Metadata, 1..=21)],
         api_column: 1,
         knows: &[Releases::Until4],
@@ -157,6 +161,7 @@ impl Profile {
         parses_as_kafka: true,
         followers_serve_consumers: true,
         deleted_records_linger: true,
+        orders_unverified_writes: true,
         features: &[
             feature(Feature::Metadata, 7..=33),
             feature(Feature::Group, 0..=1),

@@ -142,7 +142,7 @@ impl Partition {
             return Err(PartitionError::ReadOnly);
         }
         let now = self.services.clock.now();
-        self.change(|state| {
+        let append = |state: &mut State| {
             state.check_access(access)?;
             if acks == Acks::All {
                 state.check_enough_replicas()?;
@@ -151,12 +151,16 @@ impl Partition {
             if let Some(expected) = expected.filter(|&expected| expected != end) {
                 return Err(PartitionError::UnexpectedOffset { expected, end });
             }
+            state.unverified.check(batch.header())?;
             let appended = state.log.append(batch, now).inspect_err(|error| {
                 if matches!(error, AppendError::Storage(_)) && !std::mem::replace(&mut state.disk_refuses, true) {
                     tracing::warn!("{self:?} cannot take records for now: {error}");
                 }
             })?;
             state.disk_refuses = false;
+            if !appended.duplicate {
+                state.unverified.forget(batch.header());
+            }
             // Kafka also reports the timestamp of a batch that it recognises as a retry.
             let stamped = appended.duplicate || batch.header().timestamp_type() == TimestampType::LogAppendTime;
             let mut receipt = Receipt {
@@ -172,7 +176,8 @@ impl Partition {
             };
             receipt.acknowledged_at_once = matches!(receipt.outcome(state, acks), Some(Ok(())));
             Ok(receipt)
-        })
+        };
+        self.change_with(append, |state| state.is_hastened_by(batch.header()))
     }
 
     /// Ends `producer`'s transaction in this partition.

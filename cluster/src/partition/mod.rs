@@ -12,6 +12,7 @@ mod prepare;
 mod read;
 mod replica;
 mod replica_set;
+mod unverified;
 
 use std::sync::Arc;
 
@@ -69,6 +70,7 @@ struct State {
     flusher: flush::Flusher,
     cold_reader: Option<read::ColdReader>,
     lingering: Option<deleted::Lingering>,
+    unverified: unverified::UnverifiedWrites,
     cleanup_due_ms: Option<i64>,
     /// When the cleaner last looked at this log.
     cleaned_ms: i64,
@@ -127,6 +129,7 @@ impl Partition {
             flusher: flush::Flusher::default(),
             cold_reader: None,
             lingering: None,
+            unverified: unverified::UnverifiedWrites::default(),
             cleanup_due_ms: None,
             cleaned_ms: services.clock.now_ms(),
         };
@@ -142,11 +145,23 @@ impl Partition {
 
     /// Makes a change, then starts whatever it calls for: a flush, cleanup, and waking those who wait.
     fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
+        self.change_with(change, |_| true)
+    }
+
+    /// As [`Self::change`]. `may_hasten_cleanup` sees the state before the change.
+    fn change_with<T>(
+        self: &Arc<Self>,
+        change: impl FnOnce(&mut State) -> T,
+        may_hasten_cleanup: impl FnOnce(&State) -> bool,
+    ) -> T {
         let mut state = self.state.lock();
+        let may_hasten_cleanup = may_hasten_cleanup(&state);
         let result = change(&mut state);
         if !state.retired {
             self.schedule_flush(&mut state);
-            self.schedule_cleanup(&mut state);
+            if may_hasten_cleanup {
+                self.schedule_cleanup(&mut state);
+            }
         }
         drop(state);
         // This costs nothing if nobody waits. Whoever subscribes later looks at the state afterwards.

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use kafka_protocol::ResponseError;
 
-use super::partition::SharePartition;
+use super::partition::{NO_START, SharePartition};
 use super::{PartitionId, ShareChange, StoredPartition};
 use crate::coordinator::Group;
 use crate::step::Step;
@@ -166,6 +166,19 @@ impl Coordinator {
                 group.edit_partition(id, step, |partition, step| {
                     ((), partition.release_where(|holder, _| holder == member_id, &step.config.share))
                 });
+            }
+        });
+    }
+
+    /// Kafka stores a start offset only when a delivery ends. So where none has, `share.auto.offset.reset` decides anew.
+    pub fn unload_share_partitions(&mut self, group_id: &str, chosen: impl Fn(PartitionId) -> bool, now_ms: i64) {
+        self.step(group_id, now_ms, |group, step| {
+            let Group::Share(group) = group else { return };
+            let unstored =
+                group.partitions().iter().filter(|(id, partition)| partition.has_unstored_start() && chosen(**id));
+            for id in unstored.map(|(id, _)| *id).collect::<Vec<_>>() {
+                let stored = StoredPartition { start: NO_START, runs: Vec::new() };
+                group.write(ShareChange::Partition(id, Some(stored)), step);
             }
         });
     }

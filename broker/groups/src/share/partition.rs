@@ -118,6 +118,10 @@ impl SharePartition {
         self.start != NO_START
     }
 
+    pub fn has_unstored_start(&self) -> bool {
+        self.has_start() && self.reported.is_none() && self.runs.is_empty()
+    }
+
     fn end(&self) -> i64 {
         self.runs.last_key_value().map_or(self.start, |(_, run)| run.end)
     }

@@ -201,6 +201,19 @@ fn an_assigned_partition_has_no_start_until_it_is_read() {
 }
 
 #[test]
+fn unloading_forgets_a_start_unless_a_delivery_has_ended() {
+    let mut rig = started(Config::default());
+    rig.step(|it, now_ms| it.unload_share_partitions(GROUP, |_| true, now_ms));
+    assert_eq!(start_offset(&rig), -1);
+
+    let mut rig = started(Config::default());
+    fetch(&mut rig, "a", 10, ALL);
+    acknowledge(&mut rig, "a", &[(0..10, Accept)]).unwrap();
+    rig.step(|it, now_ms| it.unload_share_partitions(GROUP, |_| true, now_ms));
+    assert_eq!(start_offset(&rig), 10);
+}
+
+#[test]
 fn no_new_record_goes_out_while_too_many_are_in_flight() {
     let mut rig = started(Config::default());
     let limit = [("share.partition.max.record.locks".to_owned(), "15".to_owned())];
