@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use uuid::Uuid;
 
 use super::group::Member;
+use super::uniform::Rank;
 use crate::tally::Tally;
 
 /// About how much memory a partition takes in one of a member's sets.
@@ -20,8 +21,8 @@ pub(super) struct Index {
     pub classic_members: usize,
     /// The members that hold each partition.
     pub holders: Tally<(Uuid, i32)>,
-    /// The size of each member's target, with its id.
-    pub loads: BTreeSet<(usize, String)>,
+    /// The size of each member's target, with its rank.
+    pub loads: BTreeSet<(usize, Rank)>,
     by_instance_id: HashMap<String, String>,
     size_bytes: usize,
 }
@@ -43,7 +44,7 @@ impl Index {
         for partition in member.current.held_since.keys() {
             self.holders.add(*partition);
         }
-        self.loads.insert((member.target.len(), id.to_owned()));
+        self.loads.insert((member.target.len(), Rank::of(id)));
         if let Some(instance_id) = &subscription.instance_id {
             self.by_instance_id.insert(instance_id.clone(), id.to_owned());
         }
@@ -67,7 +68,7 @@ impl Index {
         for partition in member.current.held_since.keys() {
             self.holders.remove(partition);
         }
-        self.loads.remove(&(member.target.len(), id.to_owned()));
+        self.loads.remove(&(member.target.len(), Rank::of(id)));
         if let Some(instance_id) = &subscription.instance_id {
             self.by_instance_id.remove(instance_id);
         }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use uuid::Uuid;
 
 use super::assignor::Candidate;
+use super::uniform::{self, Rank};
 use super::{Assignor, ConsumerChange, ConsumerGroup, JOIN, Partitions, Subscription, pattern};
 use crate::step::Step;
 use crate::{Config, Topics};
@@ -131,30 +132,24 @@ impl ConsumerGroup {
         self.members.keys().cloned().zip(targets).collect()
     }
 
-    /// What the uniform assignor gives members that subscribe alike, found by looking only at those whose target
-    /// changes. It returns their new targets.
-    fn level(&self, mut unassigned: Partitions) -> BTreeMap<String, Partitions> {
+    /// What the uniform assignor gives members that subscribe alike, found by looking only at those whose target may
+    /// change. It returns their new targets.
+    fn level(&self, unassigned: Partitions) -> BTreeMap<String, Partitions> {
+        let loads = &self.index.loads;
         let total = self.topics.values().map(|info| info.partitions as usize).sum::<usize>();
-        let share = total / self.members.len().max(1);
-        // No more members give or take than there are partitions to move, so the ends of `loads` are enough.
-        let lacking = self.index.loads.iter().map_while(|(load, _)| share.checked_sub(*load).filter(|lack| *lack > 0));
-        let excess = self.index.loads.iter().rev().map_while(|(load, _)| load.checked_sub(share + 2));
-        let moves = unassigned.len() + lacking.sum::<usize>() + excess.map(|extra| extra + 1).sum::<usize>();
-        let ends = self.index.loads.iter().take(moves).chain(self.index.loads.iter().rev().take(moves));
-        let mut loads: BTreeSet<(usize, &str)> = ends.map(|(load, id)| (*load, id.as_str())).collect();
-        let mut targets: BTreeMap<String, Partitions> =
-            loads.iter().map(|&(_, id)| (id.to_owned(), self.members[id].target.clone())).collect();
-        while let Some((load, taker)) = loads.pop_first() {
-            let partition = unassigned.pop_first().or_else(|| {
-                let (giver_load, giver) = loads.pop_last().filter(|(giver_load, _)| *giver_load >= load + 2)?;
-                loads.insert((giver_load - 1, giver));
-                targets.get_mut(giver)?.pop_last()
-            });
-            let (Some(partition), Some(target)) = (partition, targets.get_mut(taker)) else { break };
-            target.insert(partition);
-            loads.insert((load + 1, taker));
-        }
-        targets
+        let share = total / loads.len().max(1);
+        let first_with = |load| (load, Rank::default());
+        let lacking = loads.range(..first_with(share));
+        let overloaded = loads.range(first_with(share + 2)..);
+        let uneven: Vec<_> = lacking.chain(overloaded).collect();
+        // Of the others, only the last in rank give or take a partition, and no more of them than there are to move.
+        let moves = unassigned.len() + uneven.iter().map(|(load, _)| load.abs_diff(share)).sum::<usize>();
+        let last_with = |load| loads.range(first_with(load)..first_with(load + 1)).rev().take(moves);
+        let affected = uneven.into_iter().chain(last_with(share)).chain(last_with(share + 1));
+        let ranks: BTreeSet<_> = affected.map(|(_, rank)| rank).collect();
+        let mut targets: Vec<_> = ranks.iter().map(|rank| self.members[&rank.id].target.clone()).collect();
+        uniform::share_out(targets.iter_mut().collect(), unassigned);
+        ranks.into_iter().map(|rank| rank.id.clone()).zip(targets).collect()
     }
 
     /// The partition count of each topic of a subscription.

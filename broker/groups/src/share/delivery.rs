@@ -170,15 +170,18 @@ impl Coordinator {
         });
     }
 
-    /// Kafka stores a start offset only when a delivery ends. So where none has, `share.auto.offset.reset` decides anew.
+    /// Forgets what Kafka keeps only in memory. It stores a start offset when a delivery ends, so where none has,
+    /// `share.auto.offset.reset` decides anew.
     pub fn unload_share_partitions(&mut self, group_id: &str, chosen: impl Fn(PartitionId) -> bool, now_ms: i64) {
         self.step(group_id, now_ms, |group, step| {
             let Group::Share(group) = group else { return };
-            let unstored =
-                group.partitions().iter().filter(|(id, partition)| partition.has_unstored_start() && chosen(**id));
-            for id in unstored.map(|(id, _)| *id).collect::<Vec<_>>() {
-                let stored = StoredPartition { start: NO_START, runs: Vec::new() };
-                group.write(ShareChange::Partition(id, Some(stored)), step);
+            for id in group.partitions_where(chosen) {
+                if group.partitions()[&id].has_unstored_start() {
+                    let stored = StoredPartition { start: NO_START, runs: Vec::new() };
+                    group.write(ShareChange::Partition(id, Some(stored)), step);
+                } else {
+                    group.edit_partition(id, step, |partition, _| (partition.reload(), false));
+                }
             }
         });
     }

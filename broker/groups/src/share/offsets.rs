@@ -98,8 +98,8 @@ impl ShareGroup {
         summaries.collect()
     }
 
-    fn partitions_where(&self, chosen: impl Fn(Uuid) -> bool) -> Vec<PartitionId> {
-        self.partitions().keys().copied().filter(|&(topic_id, _)| chosen(topic_id)).collect()
+    pub(super) fn partitions_where(&self, chosen: impl Fn(PartitionId) -> bool) -> Vec<PartitionId> {
+        self.partitions().keys().copied().filter(|&id| chosen(id)).collect()
     }
 
     fn check_is_empty(&self) -> Result<(), Refusal> {
@@ -176,7 +176,7 @@ impl Coordinator {
             let unknown = |message| Refusal::new(ResponseError::UnknownTopicOrPartition, message);
             let outcomes = topics.iter().map(|topic| {
                 let topic_id = step.topics.get(topic).ok_or_else(|| unknown("There is no such topic."))?.id;
-                let partitions = group.partitions_where(|id| id == topic_id);
+                let partitions = group.partitions_where(|(id, _)| id == topic_id);
                 if partitions.is_empty() {
                     return Err(unknown("There is no offset information to delete."));
                 }
@@ -195,7 +195,7 @@ impl Coordinator {
         for group_id in ids {
             self.step(&group_id, now_ms, |group, step| {
                 let Group::Share(group) = group else { return };
-                for id in group.partitions_where(|topic_id| step.topics.name_of(topic_id).is_none()) {
+                for id in group.partitions_where(|(topic_id, _)| step.topics.name_of(topic_id).is_none()) {
                     group.write(ShareChange::Partition(id, None), step);
                 }
             });

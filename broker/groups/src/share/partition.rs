@@ -141,8 +141,14 @@ impl SharePartition {
     /// A new leader knows only what is stored, so it holds no locks.
     pub fn follow_leader(&mut self, leader_epoch: i32) {
         if leader_epoch > self.leader_epoch {
-            *self = Self { leader_epoch, reported: self.reported, ..Self::load(&self.stored()) };
+            self.leader_epoch = leader_epoch;
+            self.reload();
         }
+    }
+
+    /// Forgets all that is not stored.
+    pub fn reload(&mut self) {
+        *self = Self { leader_epoch: self.leader_epoch, reported: self.reported, ..Self::load(&self.stored()) };
     }
 
     /// Gives up on what lies below the log's start. Says whether there was any.

@@ -70,6 +70,14 @@ fn uniform_keeps_as_much_as_an_even_assignment_can() {
 }
 
 #[test]
+fn uniform_hands_out_runs_in_the_order_of_a_java_hash_map() {
+    let (topic_id, none) = (Uuid::from_u128(1), Partitions::new());
+    let candidate = |id| Candidate { id, instance_id: None, topics: [(topic_id, 5)].into(), previous: &none };
+    let targets = Assignor::Uniform.assign(&[candidate("b"), candidate("p")]);
+    assert_eq!(targets, [2..5, 0..2].map(|run| run.map(|index| (topic_id, index)).collect::<Partitions>()));
+}
+
+#[test]
 fn uniform_leaves_no_move_that_would_even_out_mixed_subscriptions() {
     for_random_groups(Assignor::Uniform, false, |seed, members, targets| {
         for (taker, taker_target) in members.iter().zip(targets) {
