@@ -290,7 +290,8 @@ impl Resource {
 
     /// One partition of this topic.
     pub fn partition(&self, index: i32, offset: Option<i64>) -> Self {
-        Self { partition: Some(index), offset, ..self.clone() }
+        let fresh = Self::new(self.kind, self.name.clone(), self.operation);
+        Self { topic_id: self.topic_id, group: self.group.clone(), partition: Some(index), offset, ..fresh }
     }
 
     /// Its name, if it is of this type.

@@ -79,9 +79,9 @@ impl Cluster {
     }
 
     pub fn begin(&self, api: ApiSpec, client: Arc<Client>) -> Exchange {
-        let quotas = self.section::<Quotas>();
-        let has_quotas = !quotas.0.is_empty() && client.connection.is_some();
-        let quotas = has_quotas.then(|| self.0.pipeline.meters.of_client(quotas, &client));
+        let quotas =
+            self.stored_section::<Quotas>().filter(|quotas| !quotas.0.is_empty() && client.connection.is_some());
+        let quotas = quotas.map(|quotas| self.0.pipeline.meters.of_client(quotas, &client));
         let call = Call {
             id: self.0.pipeline.last_call.fetch_add(1, Ordering::Relaxed) + 1,
             api,
@@ -103,7 +103,7 @@ impl Cluster {
 
     /// Counts a new connection. If that is over its address's quota, it is to be closed after the time returned.
     pub fn throttle_connection(&self, broker: BrokerId, address: IpAddr) -> Option<Duration> {
-        let throttle_ms = self.0.pipeline.meters.record_connection(self.section(), broker, address);
+        let throttle_ms = self.0.pipeline.meters.record_connection(self.stored_section()?, broker, address);
         (throttle_ms > 0).then(|| Duration::from_millis(throttle_ms.into()))
     }
 

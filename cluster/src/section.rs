@@ -54,6 +54,12 @@ impl Cluster {
         value
     }
 
+    /// As [`Self::section`], but quicker if it was never stored.
+    pub(crate) fn stored_section<T: Section>(&self) -> Option<Arc<T>> {
+        let is_stored = self.0.sections.read().stored.contains_key(T::NAME);
+        is_stored.then(|| self.section())
+    }
+
     /// Edits a section while no other change can run. Nobody sees the new value before it is on disk, and an error
     /// changes nothing.
     pub async fn update_section<T: Section, R: Send + 'static>(

@@ -203,9 +203,12 @@ impl Api for FetchRequest {
     }
 
     fn widen(&mut self, cx: &mut Context<'_>) -> Result<(), ResponseError> {
-        let (config, sessions) = (cx.cluster.config(), &cx.server.fetch_sessions);
-        let slots =
-            if config.profile().has_incremental_fetches { config.max_incremental_fetch_session_cache_slots } else { 0 };
+        let sessions = &cx.server.fetch_sessions;
+        let slots = if cx.server.versions.profile.has_incremental_fetches {
+            cx.cluster.config().max_incremental_fetch_session_cache_slots
+        } else {
+            0
+        };
         let session = sessions.widen(cx.session.broker, self, cx.version >= TOPIC_IDS_FROM, slots)?;
         cx.fetch_session = session.map(|session| (sessions.clone(), session));
         Ok(())
@@ -232,7 +235,7 @@ impl Api for FetchRequest {
         }
         let read_replicas = cx.preferred_read_replicas(&self.rack_id);
         let results = read(cx, &self, !read_replicas.is_empty()).await;
-        let real_bounds = cx.cluster.config().real_error_bounds;
+        let real_bounds = results.iter().any(Result::is_err) && cx.cluster.config().real_error_bounds;
         let mut new_leaders = BTreeSet::new();
         let mut answers = Vec::with_capacity(results.len());
         for (resource, result) in cx.call.allowed().zip(results) {

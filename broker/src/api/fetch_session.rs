@@ -3,7 +3,7 @@
 //! A request is widened to every partition of its session before anything else sees it, so ACLs, rules, waits and the
 //! journal treat it as a full fetch. Only the reply is narrowed again, to the partitions that have news.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
@@ -53,7 +53,7 @@ pub(crate) struct FetchSessions(Mutex<Cache>);
 
 #[derive(Default)]
 struct Cache {
-    sessions: HashMap<(BrokerId, i32), Session>,
+    sessions: BTreeMap<(BrokerId, i32), Session>,
     partitions: usize,
 }
 

@@ -157,13 +157,13 @@ fn has_transactional_batch(request: &ProduceRequest) -> bool {
     headers.any(|header| header.is_transactional())
 }
 
-/// The reply's layout, with nothing filled in. Names are copied, since the request's own would pin the read buffer.
+/// The reply's layout, with nothing filled in.
 fn empty_response(request: &ProduceRequest) -> ProduceResponse {
     let topics = request.topic_data.iter().map(|topic| {
         let partitions =
             topic.partition_data.iter().map(|data| PartitionProduceResponse::default().with_index(data.index));
         TopicProduceResponse::default()
-            .with_name(TopicName(topic.name.to_string().into()))
+            .with_name(topic.name.clone())
             .with_topic_id(topic.topic_id)
             .with_partition_responses(partitions.collect())
     });
@@ -232,6 +232,10 @@ impl Api for ProduceRequest {
             Applied { version: cx.version, server: cx.server.clone(), local: cx.session.local, response, outcomes };
         if applied.outcomes.iter().flatten().all(Receipt::is_acknowledged) {
             return Handled::Now(applied.into_response());
+        }
+        // The request's own names would pin the read buffer while the reply waits.
+        for topic in &mut applied.response.responses {
+            topic.name = TopicName(topic.name.to_string().into());
         }
         // The timeout is for replication, which only acks=all waits for; a slow disk alone does not fail a Kafka produce.
         let deadline = (self.acks == -1).then(|| Instant::now() + Duration::from_millis(self.timeout_ms.max(0) as u64));
