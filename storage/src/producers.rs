@@ -135,6 +135,10 @@ impl Producers {
         self.open.first().map(|&(first, _)| first)
     }
 
+    pub fn epoch_of(&self, id: i64) -> Option<i16> {
+        self.states.get(&id).map(|state| state.epoch)
+    }
+
     pub fn has_open_transaction(&self, producer: Producer) -> bool {
         self.states.get(&producer.id).is_some_and(|state| state.epoch == producer.epoch && state.open_from.is_some())
     }

@@ -100,6 +100,16 @@ async fn what_kafka_trips_over_is_a_server_error() {
 }
 
 #[tokio::test]
+async fn null_records_get_no_answer_and_nothing_of_their_request_is_appended() {
+    let (broker, mut link) = start().await;
+    let mut request = produce_request("t", batch(1));
+    let null = request.topic_data[0].partition_data[0].clone().with_index(1).with_records(None);
+    request.topic_data[0].partition_data.push(null);
+    assert!(link.call_at(11, &request).await.is_err());
+    assert_eq!(fetch(&mut connect(&broker).await, &fetch_request("t", 0)).await.high_watermark, 0);
+}
+
+#[tokio::test]
 async fn a_commit_echoes_a_topic_without_partitions_only_if_it_is_unknown() {
     let (_broker, mut link) = start().await;
     let topics = ["t", "missing"].map(|name| OffsetCommitRequestTopic::default().with_name(topic_name(name)));
@@ -134,9 +144,22 @@ async fn no_batch_overtakes_one_that_was_refused_for_lack_of_a_transaction() {
     let (_broker, mut link) = start().await;
     let producer = Producer { id: 7, epoch: 0 };
     let builder = |sequence| BatchBuilder::new(Codec::None).producer(producer, sequence);
+    let written = fill(builder(1), 1);
+    produce(&mut link, "t", written.clone()).await;
     let request = produce_request("t", fill(builder(0).transactional(), 1)).with_transactional_id(Some(text("tx")));
     assert_ne!(link.call_at(11, &request).await.unwrap().responses[0].partition_responses[0].error_code, 0);
-    assert_eq!(produce(&mut link, "t", fill(builder(1), 1)).await.error_code, Code::OutOfOrderSequenceNumber.code());
+    assert_eq!(produce(&mut link, "t", fill(builder(2), 1)).await.error_code, Code::OutOfOrderSequenceNumber.code());
+    assert_eq!(produce(&mut link, "t", written).await.error_code, 0, "a retry is still recognised");
+}
+
+#[tokio::test]
+async fn an_epoch_that_the_log_knows_to_be_old_is_refused_before_the_coordinator_is_asked() {
+    let (_broker, mut link) = start().await;
+    let builder = |epoch| BatchBuilder::new(Codec::None).producer(Producer { id: 7, epoch }, 0);
+    produce(&mut link, "t", fill(builder(1), 1)).await;
+    let request = produce_request("t", fill(builder(0).transactional(), 1)).with_transactional_id(Some(text("tx")));
+    let reply = link.call_at(11, &request).await.unwrap();
+    assert_eq!(reply.responses[0].partition_responses[0].error_code, Code::InvalidProducerEpoch.code());
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ use super::api_error::{ApiError, code_and_message};
 use super::{Api, Context, Declaration, Report};
 
 const UNKNOWN: i8 = 0;
+const UNKNOWN_CODE: &str = "the code for UNKNOWN";
 /// In a filter, this code stands for every type, operation or permission.
 const ANY: i8 = 1;
 /// In a filter, this pattern type asks for the ACLs that apply to the name.
@@ -142,8 +143,11 @@ fn described(outcome: Result<Vec<DescribeAclsResource>, ApiError>) -> DescribeAc
 impl Api for DescribeAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
-    fn has_unknown_code(&self) -> bool {
-        [self.resource_type_filter, self.pattern_type_filter, self.operation, self.permission_type].contains(&UNKNOWN)
+    fn unreadable_part(&self) -> Option<&'static str> {
+        let has_unknown_code =
+            [self.resource_type_filter, self.pattern_type_filter, self.operation, self.permission_type]
+                .contains(&UNKNOWN);
+        has_unknown_code.then_some(UNKNOWN_CODE)
     }
 
     fn declare(&self, call: &mut Declaration<'_>) {
@@ -184,10 +188,11 @@ fn created(outcomes: impl Iterator<Item = Result<(), ApiError>>) -> CreateAclsRe
 impl Api for CreateAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
-    fn has_unknown_code(&self) -> bool {
-        self.creations
-            .iter()
-            .any(|it| [it.resource_type, it.resource_pattern_type, it.operation, it.permission_type].contains(&UNKNOWN))
+    fn unreadable_part(&self) -> Option<&'static str> {
+        let has_unknown_code = self.creations.iter().any(|it| {
+            [it.resource_type, it.resource_pattern_type, it.operation, it.permission_type].contains(&UNKNOWN)
+        });
+        has_unknown_code.then_some(UNKNOWN_CODE)
     }
 
     fn declare(&self, call: &mut Declaration<'_>) {
@@ -269,10 +274,11 @@ fn deleted(outcomes: Vec<Result<Vec<Binding>, ApiError>>) -> DeleteAclsResponse 
 impl Api for DeleteAclsRequest {
     const VERSIONS: RangeInclusive<i16> = 1..=3;
 
-    fn has_unknown_code(&self) -> bool {
-        self.filters.iter().any(|it| {
+    fn unreadable_part(&self) -> Option<&'static str> {
+        let has_unknown_code = self.filters.iter().any(|it| {
             [it.resource_type_filter, it.pattern_type_filter, it.operation, it.permission_type].contains(&UNKNOWN)
-        })
+        });
+        has_unknown_code.then_some(UNKNOWN_CODE)
     }
 
     fn declare(&self, call: &mut Declaration<'_>) {

@@ -27,6 +27,9 @@ impl Topics for Catalog<'_> {
 impl Exchange {
     /// Decodes the request, through an adapter if its version needs one. The reply then goes through the same.
     pub(super) fn read_request<R: Api>(&mut self, body: Bytes) -> Result<R, WireError> {
+        if <R as Api>::VERSIONS.contains(&self.version) {
+            return R::read_request(body, self.version);
+        }
         let key = ApiKey::try_from(R::KEY).map_err(|_| WireError::UnknownApiKey(R::KEY))?;
         let Some(mut adapted) = Adapted::new(key, self.version) else { return R::read_request(body, self.version) };
         let request = R::read_request(adapted.request(&body, &Catalog(&self.cluster))?, adapted.codec_version());

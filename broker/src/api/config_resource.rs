@@ -93,8 +93,8 @@ impl Alteration {
     async fn run(self, cx: &Context<'_>, validate_only: bool) -> Result<(), ApiError> {
         self.check_form().map_err(ApiError::invalid_request)?;
         if let Some(change) = self.changes.iter().find(|change| !(SET..=SUBTRACT).contains(&change.operation)) {
-            // Kafka checks the operations on a broker's configs, and trips over the others.
-            let trips = cx.parses_as_kafka() && self.resource_type != BROKER;
+            // Kafka trips over such an operation on a topic or a group.
+            let trips = cx.parses_as_kafka() && matches!(self.resource_type, TOPIC | GROUP);
             let error = if trips { ResponseError::UnknownServerError } else { ResponseError::InvalidRequest };
             return Err(ApiError(error, format!("Unknown operation type {}", change.operation)));
         }

@@ -74,7 +74,6 @@ impl Session {
             }
         }
         self.next_epoch = self.next_epoch.checked_add(1).unwrap_or(1);
-        self.last_used = Instant::now();
     }
 
     fn topics(&self) -> Vec<FetchTopic> {

@@ -109,9 +109,9 @@ pub(crate) trait Api: Request<Response: Send + Sync> + Clone + Send + Sync + 'st
     /// What [`Self::declare`] can name.
     const NAMES: &'static [Named] = &[];
 
-    /// Whether a field has a code that Kafka's parser refuses.
-    fn has_unknown_code(&self) -> bool {
-        false
+    /// What the request has that Kafka cannot read, and so never answers.
+    fn unreadable_part(&self) -> Option<&'static str> {
+        None
     }
 
     /// Drops the mentions of a partition that Kafka would not see. See [`repeats`].

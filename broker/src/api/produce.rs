@@ -80,7 +80,9 @@ async fn append(
     records: &Bytes,
 ) -> Result<Receipt, AppendFailure> {
     let header = only_batch(records);
-    if cx.version < 7 && header.is_some_and(|header| header.codec() == Ok(Codec::Zstd)) {
+    if cx.version < 7
+        && batches(records).next().is_some_and(|first| first.is_ok_and(|it| it.header.codec() == Ok(Codec::Zstd)))
+    {
         return Err(AppendFailure::Request(ResponseError::UnsupportedCompressionType));
     }
     let access = cx.access(-1);
@@ -117,7 +119,8 @@ async fn append(
         return write();
     }
     if cx.server.versions.profile.orders_unverified_writes {
-        partition.begin_verification(producer, header.base_sequence);
+        let begun = partition.begin_verification(producer, header.base_sequence);
+        begun.map_err(|error| AppendFailure::Request(error.code()))?;
     }
     let write_in_order = || {
         // Under transactions v2 every transaction begins at sequence 0, so an unknown producer has lost a batch.
@@ -173,6 +176,11 @@ fn empty_response(request: &ProduceRequest) -> ProduceResponse {
 impl Api for ProduceRequest {
     const VERSIONS: RangeInclusive<i16> = 3..=13;
     const NAMES: &'static [Named] = &[Named::Partition, Named::TransactionalId];
+
+    fn unreadable_part(&self) -> Option<&'static str> {
+        let mut partitions = self.topic_data.iter().flat_map(|topic| &topic.partition_data);
+        partitions.any(|data| data.records.is_none()).then_some("null records")
+    }
 
     fn drop_repeats(&mut self) {
         // A mention that is no single batch fails its partition, wherever it stands.

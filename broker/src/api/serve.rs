@@ -34,8 +34,8 @@ pub(super) async fn serve<R: Listed>(mut cx: Context<'_>, body: Bytes) -> Result
     })?;
     let server = cx.server;
     if cx.parses_as_kafka() {
-        if request.has_unknown_code() {
-            return Err(Closed::Refused(format!("its {} request has the code for UNKNOWN", cx.call.api.name)));
+        if let Some(part) = request.unreadable_part() {
+            return Err(Closed::Refused(format!("its {} request has {part}", cx.call.api.name)));
         }
         request.drop_repeats();
     }

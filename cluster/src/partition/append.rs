@@ -151,7 +151,7 @@ impl Partition {
             if let Some(expected) = expected.filter(|&expected| expected != end) {
                 return Err(PartitionError::UnexpectedOffset { expected, end });
             }
-            state.unverified.check(batch.header())?;
+            state.unverified.check(batch.header(), &state.log)?;
             let appended = state.log.append(batch, now).inspect_err(|error| {
                 if matches!(error, AppendError::Storage(_)) && !std::mem::replace(&mut state.disk_refuses, true) {
                     tracing::warn!("{self:?} cannot take records for now: {error}");

@@ -5,9 +5,10 @@
 use std::collections::BTreeMap;
 
 use lowmark_records::{BatchHeader, Producer};
-use lowmark_storage::AppendError;
+use lowmark_storage::{AppendError, Log};
 
 use super::Partition;
+use crate::PartitionError;
 
 /// Past this many producers, the one with the oldest id is forgotten.
 const MAX_PRODUCERS: usize = 32;
@@ -27,9 +28,9 @@ impl UnverifiedWrites {
         }
     }
 
-    pub fn check(&self, batch: &BatchHeader) -> Result<(), AppendError> {
+    pub fn check(&self, batch: &BatchHeader, log: &Log) -> Result<(), AppendError> {
         match self.0.get(&batch.producer_id) {
-            Some(&(epoch, lowest)) if batch.producer_epoch == epoch && batch.base_sequence > lowest => {
+            Some(&(_, lowest)) if batch.base_sequence > lowest && !log.is_retry(batch) => {
                 Err(AppendError::OutOfOrderSequence { expected: lowest, got: batch.base_sequence })
             }
             _ => Ok(()),
@@ -45,11 +46,15 @@ impl UnverifiedWrites {
 }
 
 impl Partition {
-    /// Call it before the coordinator is asked about a transactional batch.
-    pub fn begin_verification(&self, producer: Producer, sequence: i32) {
+    /// Call it before the coordinator is asked about a transactional batch. It refuses an epoch that the log knows to be old.
+    pub fn begin_verification(&self, producer: Producer, sequence: i32) -> Result<(), PartitionError> {
         let mut state = self.state.lock();
+        if let Some(current_epoch) = state.log.producer_epoch(producer.id).filter(|epoch| *epoch > producer.epoch) {
+            return Err(PartitionError::Append(AppendError::FencedProducer { current_epoch }));
+        }
         if !state.log.has_open_transaction(producer) {
             state.unverified.note(producer, sequence);
         }
+        Ok(())
     }
 }

@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lowmark_records::{KafkaOffset, Producer};
+use lowmark_records::{BatchHeader, KafkaOffset, Producer};
 
 pub use append::{Appended, FolderCreation};
 pub use flush::{Flush, Flushed};
@@ -208,6 +208,15 @@ impl Log {
 
     pub fn producers(&self) -> Vec<ProducerInfo> {
         self.producers.describe()
+    }
+
+    /// Whether an append would find that the log has this batch already.
+    pub fn is_retry(&self, batch: &BatchHeader) -> bool {
+        matches!(self.producers.check(batch, None), Ok(Some(_)))
+    }
+
+    pub fn producer_epoch(&self, id: i64) -> Option<i16> {
+        self.producers.epoch_of(id)
     }
 
     pub fn has_open_transaction(&self, producer: Producer) -> bool {
