@@ -34,6 +34,9 @@ final class Comparison {
             "Base",
             "ProducerId");
 
+    /** After a write differs in one of these, all that follows would differ too. */
+    static final String DECISIVE_FIELDS = "Assignment.*|.*AcquiredRecords.*|.*BaseOffset|GenerationId|ProducerEpoch";
+
     final Outcome outcome;
     final int step;
     final Set<String> edges;
@@ -102,13 +105,7 @@ final class Comparison {
                         right.getOrDefault(key, "absent"));
             }
         } else {
-            report(
-                    shape,
-                    path,
-                    a,
-                    b,
-                    !errors(a).equals(errors(b))
-                            || shape.matches("Assignment.*|.*AcquiredRecords.*|.*BaseOffset|GenerationId|ProducerEpoch"));
+            report(shape, path, a, b, !errors(a).equals(errors(b)) || shape.matches(DECISIVE_FIELDS));
         }
     }
 
