@@ -120,6 +120,8 @@ def test_run_leaves_nothing_behind(tmp_path, ending):
     script = "sleep 600 & echo $!; " + ("wait" if ending else "exit")
     command = [lowmark_binary(), "run", "--", "sh", "-c", script]
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "start_new_session": True}
+    # If the suite runs under nohup, lowmark would rightly go on ignoring SIGHUP.
+    options["preexec_fn"] = lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL)
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **options) as run:
         grandchild = int(run.stdout.readline())
         if ending:
