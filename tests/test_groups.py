@@ -174,6 +174,9 @@ def test_members_follow_the_coordinator_without_losing_partitions(start_group, p
     group = start_group("--brokers", 2)
     first = group.join(protocol)
     group.settle(4)
+    if protocol == "uniform":
+        # If the move overtakes librdkafka's acknowledgement of its first assignment, the next revocation can stall.
+        group.poll_until(lambda: len(group.broker.get("/v1/requests?api=ConsumerGroupHeartbeat")) >= 3, "heartbeats")
     group.broker.post("/v1/coordinators/move", {"broker": 1})
     group.join(protocol)
     group.settle(2, 2)
