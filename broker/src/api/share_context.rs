@@ -11,7 +11,7 @@ use lowmark_groups::{AcknowledgeType, Acknowledgement, MAX_SHARE_MEMBER_ID_BYTES
 use uuid::Uuid;
 
 use super::{Context, Declaration, Key};
-use crate::share::{SessionKey, ShareReader};
+use crate::share::{SessionKey, ShareReader, refusal};
 
 /// The version that brings `record_limit` (KIP-1206) and renewed locks (KIP-1222).
 pub(super) const RENEWALS_FROM: i16 = 2;
@@ -120,9 +120,7 @@ impl Context<'_> {
         let applied = reader.step(|coordinator, now_ms| {
             let outcomes = asked.iter().map(|(id, acknowledgements)| {
                 let outcome = match (reader.find(*id), acknowledgements) {
-                    (Err(error @ PartitionError::UnknownTopicId), _) | (Err(error), Ok(_)) => {
-                        Err(Refusal::new(error.code(), error.to_string()))
-                    }
+                    (Err(error @ PartitionError::UnknownTopicId), _) | (Err(error), Ok(_)) => Err(refusal(error)),
                     (_, Err(malformed)) => Err(malformed.clone()),
                     (Ok(partition), Ok(sound)) => {
                         coordinator.acknowledge(&reader.access(*id, &partition), sound, now_ms)

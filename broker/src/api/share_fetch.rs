@@ -159,9 +159,11 @@ async fn serve(cx: &mut Context<'_>, request: &ShareFetchRequest) -> Result<Shar
     if request.share_session_epoch == CLOSE {
         cx.server.share_sessions.close(&key).await;
     } else if !is_renewal {
-        for (id, outcome) in fetch(cx, request, &key).await {
-            let is_news = cx.server.share_sessions.note_outcome(&key, id, outcome.is_err());
-            if is_news || request.share_session_epoch == OPEN {
+        let fetched = fetch(cx, request, &key).await;
+        let failures = fetched.iter().map(|(id, outcome)| (*id, outcome.is_err()));
+        let listed = cx.server.share_sessions.note_failures(&key, failures);
+        for (id, outcome) in fetched {
+            if listed.contains(&id) || request.share_session_epoch == OPEN {
                 let answer = answer_for(&mut answers, id);
                 (answer.error_code, answer.error_message) = code_and_message(&outcome);
             }

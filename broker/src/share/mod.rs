@@ -5,5 +5,5 @@
 mod reader;
 mod sessions;
 
-pub(crate) use self::reader::{Delivery, ShareLimits, ShareReader};
+pub(crate) use self::reader::{Delivery, ShareLimits, ShareReader, refusal};
 pub(crate) use self::sessions::{CLOSE, OPEN, SessionKey, SessionOwner, ShareSessions};

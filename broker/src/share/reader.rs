@@ -212,6 +212,6 @@ fn list_batches(bytes: &[u8], aborted: &[AbortedTransaction]) -> Result<(Vec<Fet
     Ok((fetched, sizes))
 }
 
-fn refusal(error: PartitionError) -> Refusal {
+pub(crate) fn refusal(error: PartitionError) -> Refusal {
     Refusal::new(error.code(), error.to_string())
 }

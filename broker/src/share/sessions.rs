@@ -3,7 +3,7 @@
 //! A session ends with its last request or with the connection that opened it. What the member still holds in those
 //! partitions is then released. Sessions are not stored.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -94,11 +94,22 @@ impl ShareSessions {
         }
     }
 
-    /// Notes how a partition's fetch went, and says whether the reply must list it even without records.
-    pub fn note_outcome(&self, key: &SessionKey, id: PartitionId, has_failed: bool) -> bool {
+    /// Notes whether each partition's fetch failed. Returns those that the reply must list even without records.
+    pub fn note_failures(
+        &self,
+        key: &SessionKey,
+        fetched: impl Iterator<Item = (PartitionId, bool)>,
+    ) -> BTreeSet<PartitionId> {
         let mut sessions = self.sessions.lock();
-        let must_list = sessions.get_mut(key).and_then(|session| session.partitions.get_mut(&id));
-        must_list.is_some_and(|must_list| std::mem::replace(must_list, has_failed)) || has_failed
+        let mut session = sessions.get_mut(key);
+        let mut listed = BTreeSet::new();
+        for (id, has_failed) in fetched {
+            let must_list = session.as_mut().and_then(|session| session.partitions.get_mut(&id));
+            if must_list.is_some_and(|must_list| std::mem::replace(must_list, has_failed)) || has_failed {
+                listed.insert(id);
+            }
+        }
+        listed
     }
 
     pub async fn close(&self, key: &SessionKey) {

@@ -46,6 +46,13 @@ pub struct FetchedBatch {
     pub is_deliverable: bool,
 }
 
+impl FetchedBatch {
+    /// Returns the first offset, from this batch on, that may be delivered.
+    pub(super) fn gone_until(&self) -> i64 {
+        if self.is_deliverable { self.offsets.start } else { self.offsets.end }
+    }
+}
+
 /// How many records a fetch asks for.
 #[derive(Clone, Copy, Debug)]
 pub struct Quota {

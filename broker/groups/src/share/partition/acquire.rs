@@ -58,10 +58,9 @@ impl SharePartition {
     fn skip_in_flight(&mut self, mut position: i64, batches: &[FetchedBatch]) -> bool {
         let end = self.end();
         let mut skipped = false;
-        for FetchedBatch { offsets, is_deliverable } in batches {
-            let gone_until = if *is_deliverable { offsets.start } else { offsets.end };
-            skipped |= self.skip(position..gone_until.min(end));
-            position = position.max(offsets.end);
+        for batch in batches {
+            skipped |= self.skip(position..batch.gone_until().min(end));
+            position = position.max(batch.offsets.end);
         }
         skipped
     }
@@ -91,15 +90,14 @@ impl SharePartition {
         let Quota { batch_size, is_strict, .. } = acquisition.quota;
         let mut skipped = false;
         let mut together_from = None;
-        for FetchedBatch { offsets, is_deliverable } in batches {
+        for batch @ FetchedBatch { offsets, is_deliverable } in batches {
             if offsets.end <= self.end() {
                 continue;
             }
             if acquisition.wanted <= 0 {
                 break;
             }
-            let gone_until = if *is_deliverable { offsets.start } else { offsets.end };
-            skipped |= self.skip(self.end()..gone_until);
+            skipped |= self.skip(self.end()..batch.gone_until());
             let (first, room) = (self.end(), self.room(config));
             if room <= 0 {
                 break;
