@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fmt::Write;
 use std::time::Duration;
 
-use lowmark_cluster::text::printable_lines;
+pub use lowmark_cluster::text::printable_lines as printable;
 use serde_json::json;
 
 use crate::judge::Failure;
@@ -41,7 +41,7 @@ pub fn shell_words(words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> String
 }
 
 fn xml(text: &str) -> String {
-    printable_lines(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 
 impl Verdict {
@@ -69,7 +69,7 @@ impl Report {
 
     pub fn table_row(&self, name_width: usize) -> String {
         let (verdict, seconds) = (self.verdict.name(), self.duration.as_secs_f64());
-        printable_lines(
+        printable(
             format!("{verdict}  {:name_width$}  {seconds:5.1}s  {}", self.scenario, self.verdict.reason()).trim_end(),
         )
     }
@@ -79,7 +79,7 @@ impl Report {
         let mut text = format!("{}: {}\n", self.scenario, self.verdict.reason());
         text.extend(self.timeline.iter().map(|line| format!("  {line}\n")));
         text.extend(self.client_output.iter().map(|line| format!("  client: {line}\n")));
-        printable_lines(&format!("{text}  repeat: {}", self.repeat))
+        printable(&format!("{text}  repeat: {}", self.repeat))
     }
 
     pub fn to_json(&self) -> serde_json::Value {
