@@ -174,9 +174,8 @@ def test_members_follow_the_coordinator_without_losing_partitions(start_group, p
     group = start_group("--brokers", 2)
     first = group.join(protocol)
     group.settle(4)
-    if protocol == "uniform":
-        # If the move overtakes librdkafka's acknowledgement of its first assignment, the next revocation can stall.
-        group.poll_until(lambda: len(group.broker.get("/v1/requests?api=ConsumerGroupHeartbeat")) >= 3, "heartbeats")
+    # librdkafka never repeats an OffsetFetch that meets the move (its issue 5586), and then cannot finish a revocation.
+    group.poll_until(lambda: group.broker.get("/v1/requests?api=OffsetFetch"), "the request for offsets")
     group.broker.post("/v1/coordinators/move", {"broker": 1})
     group.join(protocol)
     group.settle(2, 2)
