@@ -35,6 +35,7 @@ fn assignment(asked: &CreatableTopic) -> Result<Option<Vec<Vec<i32>>>, ApiError>
 async fn create(
     cluster: &Cluster,
     asked: &CreatableTopic,
+    version: i16,
     validate_only: bool,
 ) -> Result<CreatableTopicResult, ApiError> {
     cluster.check_changeable()?;
@@ -58,7 +59,8 @@ async fn create(
         }
     };
     let checked = cluster.check_new_topic(&new)?;
-    let configs = checked.config.describe(&cluster.config()).into_iter().map(|config| {
+    let described = if version >= 5 { checked.config.describe(&cluster.config()) } else { Vec::new() };
+    let configs = described.into_iter().map(|config| {
         // Kafka repeats a value as it was given, and not as it is parsed.
         let value = new.configs.get(config.name).cloned().or(config.value);
         CreatableTopicConfigs::default()
@@ -117,7 +119,7 @@ impl Api for CreateTopicsRequest {
                 continue;
             }
             let result = match mentions[&asked.name] {
-                1 => create(&cx.cluster, asked, self.validate_only).await,
+                1 => create(&cx.cluster, asked, cx.version, self.validate_only).await,
                 _ => Err(ApiError::invalid_request("Duplicate topic name.")),
             };
             let result = match result {

@@ -4,7 +4,7 @@
 //! counts for all of them, and the lowest broker id wins.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,8 @@ pub(super) struct Layers {
     dynamic: DynamicOverrides,
     /// Defaults that depend on the [`Environment`] or the pace.
     local_defaults: Vec<(&'static str, String)>,
+    /// The configs of a topic that has none of its own, as most have.
+    pub plain_topic: OnceLock<TopicConfig>,
 }
 
 impl Layers {
@@ -105,9 +107,10 @@ impl BrokerConfig {
         } else {
             local_defaults.push(("group.consumer.assignment.interval.ms", "0".to_owned()));
         }
-        let config = Self::parse(Layers { settings, dynamic, local_defaults })?;
+        let config = Self::parse(Layers { settings, dynamic, local_defaults, plain_topic: OnceLock::new() })?;
         // Defaults that conflict would fail every topic's creation; say so now.
-        TopicConfig::resolve(&config, Overrides::new())?;
+        let plain_topic = TopicConfig::resolve(&config, Overrides::new())?;
+        config.layers.plain_topic.get_or_init(|| plain_topic);
         Ok(config)
     }
 

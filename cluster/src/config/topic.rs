@@ -37,6 +37,11 @@ pub struct TopicConfig {
 impl TopicConfig {
     /// `overrides` may have been stored under another Kafka version, so they need only be valid in some version.
     pub fn resolve(broker: &BrokerConfig, overrides: Overrides) -> Result<Self, ConfigError> {
+        if overrides.is_empty()
+            && let Some(plain) = broker.layers.plain_topic.get()
+        {
+            return Ok(plain.clone());
+        }
         overrides.iter().try_for_each(|(name, value)| check_topic_config(&Profile::BLEND, name, value))?;
         let values = Values { broker, overrides: &overrides };
         let log = values.log_config()?;

@@ -4,9 +4,9 @@
 //! Nothing is synced by the spill, since nobody keeps this folder.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -36,7 +36,8 @@ struct Shared {
     spilled: OnceLock<FolderLock>,
 }
 
-type Tree = BTreeMap<PathBuf, Node>;
+/// Paths compare by component, which is far slower than comparing their bytes.
+type Tree = BTreeMap<OsString, Node>;
 
 #[derive(Debug)]
 enum Node {
@@ -58,14 +59,15 @@ enum Content {
 }
 
 /// Returns the paths of `top` and of all that it holds, parents first.
-fn subtree<'a>(tree: &'a Tree, top: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
-    let from_top = tree.range::<Path, _>((Bound::Included(top), Bound::Unbounded));
-    from_top.map(|(path, _)| path).take_while(move |path| path.starts_with(top))
+fn subtree<'a>(tree: &'a Tree, top: &'a Path) -> impl Iterator<Item = &'a Path> {
+    let inside = tree.range(top.join("").into_os_string()..);
+    let nodes = tree.get_key_value(top.as_os_str()).into_iter().chain(inside);
+    nodes.map(|(path, _)| Path::new(path)).take_while(move |path| path.starts_with(top))
 }
 
 impl Shared {
     fn is_dir(&self, tree: &Tree, path: &Path) -> bool {
-        path == self.root || matches!(tree.get(path), Some(Node::Folder))
+        path == self.root || matches!(tree.get(path.as_os_str()), Some(Node::Folder))
     }
 
     fn check_parent(&self, tree: &Tree, path: &Path) -> io::Result<()> {
@@ -102,6 +104,7 @@ impl Shared {
         self.real.keep_reserve(&self.root);
         let mut written = Vec::new();
         let outcome = tree.iter().try_for_each(|(path, node)| {
+            let path = Path::new(path);
             let Node::File(file) = node else { return self.real.create_dir(path) };
             let content = file.content.write();
             let real = self.real.create(path)?;
@@ -117,7 +120,7 @@ impl Shared {
             Ok(())
         });
         if let Err(error) = outcome {
-            for path in tree.keys().filter(|path| path.parent() == Some(&self.root)) {
+            for path in tree.keys().map(Path::new).filter(|path| path.parent() == Some(&self.root)) {
                 let _ = self.real.remove_dir(path).or_else(|_| self.real.remove(path));
             }
             return Err(error);
@@ -153,7 +156,7 @@ impl MemoryDisk {
 
 impl Disk for MemoryDisk {
     fn open(&self, path: &Path) -> Arc<dyn DiskFile> {
-        let find = |tree: &mut Tree| match tree.get(path) {
+        let find = |tree: &mut Tree| match tree.get(path.as_os_str()) {
             Some(Node::File(file)) => Some(file.clone() as Arc<dyn DiskFile>),
             _ => None,
         };
@@ -169,7 +172,7 @@ impl Disk for MemoryDisk {
                 content: RwLock::new(Content::InMemory { bytes: Vec::new(), modified: SystemTime::now() }),
                 is_pinned: AtomicBool::new(false),
             });
-            tree.insert(path.to_owned(), Node::File(file.clone()));
+            tree.insert(path.into(), Node::File(file.clone()));
             Ok(file)
         };
         self.0.either(create, |real| real.create(path))
@@ -180,7 +183,7 @@ impl Disk for MemoryDisk {
         let create = |tree: &mut Tree| {
             if !self.0.is_dir(tree, dir) {
                 self.0.check_parent(tree, dir)?;
-                tree.insert(dir.to_owned(), Node::Folder);
+                tree.insert(dir.into(), Node::Folder);
             }
             Ok(())
         };
@@ -204,7 +207,7 @@ impl Disk for MemoryDisk {
 
     fn stat(&self, path: &Path) -> io::Result<FileStat> {
         let stat = |tree: &mut Tree| {
-            if let Some(Node::File(file)) = tree.get(path)
+            if let Some(Node::File(file)) = tree.get(path.as_os_str())
                 && let Content::InMemory { bytes, modified } = &*file.content.read()
             {
                 let modified_ns = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64;
@@ -217,15 +220,15 @@ impl Disk for MemoryDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let rename = |tree: &mut Tree| {
-            let moved: Vec<PathBuf> = subtree(tree, from).cloned().collect();
+            let moved: Vec<PathBuf> = subtree(tree, from).map(PathBuf::from).collect();
             if moved.is_empty() {
                 return Err(ErrorKind::NotFound.into());
             }
             for path in moved {
                 let mut renamed = to.to_owned();
                 renamed.extend(path.components().skip(from.components().count()));
-                if let Some(node) = tree.remove(&path) {
-                    tree.insert(renamed, node);
+                if let Some(node) = tree.remove(path.as_os_str()) {
+                    tree.insert(renamed.into(), node);
                 }
             }
             Ok(())
@@ -234,12 +237,13 @@ impl Disk for MemoryDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.0.either(|tree| tree.remove(path).map(drop).ok_or(ErrorKind::NotFound.into()), |real| real.remove(path))
+        let remove = |tree: &mut Tree| tree.remove(path.as_os_str()).map(drop).ok_or(ErrorKind::NotFound.into());
+        self.0.either(remove, |real| real.remove(path))
     }
 
     fn remove_dir(&self, dir: &Path) -> io::Result<()> {
         let remove = |tree: &mut Tree| {
-            for path in subtree(tree, dir).cloned().collect::<Vec<_>>() {
+            for path in subtree(tree, dir).map(OsString::from).collect::<Vec<_>>() {
                 tree.remove(&path);
             }
             Ok(())
