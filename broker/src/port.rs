@@ -20,6 +20,13 @@ fn bound_socket(address: SocketAddr) -> io::Result<Socket> {
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
+    // Loopback has no congestion. A system that paces every connection, as BBR does, only spends CPU time on timers.
+    #[cfg(target_os = "linux")]
+    if address.ip().is_loopback()
+        && let Err(error) = socket.set_tcp_congestion(b"reno")
+    {
+        tracing::debug!("{address} keeps the system's congestion control: {error}");
+    }
     Ok(socket)
 }
 
@@ -61,5 +68,20 @@ impl Port {
             let _ = socket.shutdown(std::net::Shutdown::Both);
         }
         *held = bound_socket(self.address).ok();
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_loopback_connection_is_not_paced() {
+        let port = Port::bind("127.0.0.1:0".parse().unwrap()).unwrap();
+        let _client = std::net::TcpStream::connect(port.address()).unwrap();
+        let listener = port.socket.lock().take().unwrap();
+        listener.set_nonblocking(false).unwrap();
+        let (accepted, _) = listener.accept().unwrap();
+        assert!(accepted.tcp_congestion().unwrap().starts_with(b"reno"));
     }
 }

@@ -15,7 +15,10 @@ pub const NEXT_FRAME: [u8; 4] = [0; 4];
 const ACKNOWLEDGEMENT_BYTES: usize = 64;
 
 pub fn serve(port: u16, folder: &Path) -> Result<()> {
-    for socket in TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.incoming() {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+    // As lowmark does, or the loop would be no limit on a system that paces its connections.
+    rustix::net::sockopt::set_tcp_congestion(&listener, "reno")?;
+    for socket in listener.incoming() {
         move_bytes(socket?, tempfile::tempfile_in(folder)?)?;
     }
     Ok(())
