@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use lowmark_storage::Now;
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
+
+use crate::system_time::wall_ms;
 
 #[derive(Clone, Debug)]
 pub struct Clock(Arc<ClockState>);
@@ -50,12 +51,7 @@ impl Clock {
     }
 
     pub fn now(&self) -> Now {
-        // Each append reads it three times, and `SystemTime`'s arithmetic would double the cost.
-        let wall = clock_gettime(ClockId::Realtime);
-        Now {
-            wall_ms: wall.tv_sec * 1000 + wall.tv_nsec / 1_000_000,
-            advance_ms: self.0.advance_ms.load(Ordering::Acquire),
-        }
+        Now { wall_ms: wall_ms(), advance_ms: self.0.advance_ms.load(Ordering::Acquire) }
     }
 
     pub fn now_ms(&self) -> i64 {

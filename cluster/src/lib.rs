@@ -24,6 +24,7 @@ mod reassignment;
 mod section;
 mod services;
 mod store;
+pub mod system_time;
 pub mod text;
 mod topic;
 mod topic_changes;

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use kafka_protocol::ResponseError;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::config::BrokerConfig;
+use crate::system_time::coarse_monotonic_ms;
 use crate::{BrokerId, Call, Client, Section};
 
 pub const PRODUCER_BYTE_RATE: &str = "producer_byte_rate";
@@ -93,8 +94,8 @@ impl Quotas {
     }
 }
 
-/// The amount used in each recent window, with the time at which it began.
-type Samples = VecDeque<(Instant, f64)>;
+/// The amount used in each recent window, with the millisecond at which it began.
+type Samples = VecDeque<(i64, f64)>;
 
 /// Each broker meters for itself, as in Kafka.
 type MeterKey = (Option<BrokerId>, &'static str, QuotaEntity);
@@ -136,8 +137,8 @@ impl ClientMeters {
 }
 
 pub(crate) struct Meters {
-    window: Duration,
-    windows: u32,
+    window_ms: i64,
+    windows: i64,
     state: Mutex<MeterState>,
     /// How many seconds' worth of partition changes a client may make at once.
     mutation_burst_s: f64,
@@ -153,8 +154,8 @@ struct MeterState {
 impl Meters {
     pub fn new(config: &BrokerConfig) -> Self {
         Self {
-            window: Duration::from_secs(config.quota_window_size_seconds.unsigned_abs().into()),
-            windows: config.quota_window_num.unsigned_abs(),
+            window_ms: i64::from(config.quota_window_size_seconds) * 1000,
+            windows: config.quota_window_num.into(),
             state: Mutex::new(MeterState { meters: HashMap::new(), sweep_at: FIRST_SWEEP_AT }),
             mutation_burst_s: f64::from(config.controller_quota_window_num)
                 * f64::from(config.controller_quota_window_size_seconds),
@@ -163,21 +164,21 @@ impl Meters {
     }
 
     /// A rate is taken over at least this long, so a client may begin with a burst.
-    fn shortest_span(&self) -> Duration {
-        self.window * (self.windows - 1).max(1)
+    fn shortest_span_ms(&self) -> i64 {
+        self.window_ms.saturating_mul((self.windows - 1).max(1))
     }
 
-    fn is_recent(&self, &(began, _): &(Instant, f64), now: Instant) -> bool {
-        now.duration_since(began) < self.window * self.windows
+    fn is_recent(&self, &(began_ms, _): &(i64, f64), now_ms: i64) -> bool {
+        now_ms - began_ms < self.window_ms.saturating_mul(self.windows)
     }
 
     fn samples_of(&self, key: MeterKey) -> Arc<Mutex<Samples>> {
         let mut state = self.state.lock();
         if state.meters.len() >= state.sweep_at {
-            let now = Instant::now();
+            let now_ms = coarse_monotonic_ms();
             state.meters.retain(|_, samples| {
                 let has_client = Arc::strong_count(samples) > 1;
-                has_client || samples.lock().back().is_some_and(|last| self.is_recent(last, now))
+                has_client || samples.lock().back().is_some_and(|last| self.is_recent(last, now_ms))
             });
             state.sweep_at = FIRST_SWEEP_AT.max(state.meters.len() * 2);
         }
@@ -203,7 +204,7 @@ impl Meters {
     /// The most that one fetch may return. A larger one would be over the quota however long its client had waited.
     pub fn max_fetch_bytes(&self, client: &ClientMeters) -> usize {
         let meter = client.get(CONSUMER_BYTE_RATE);
-        meter.map_or(usize::MAX, |meter| (meter.bound * self.shortest_span().as_secs_f64()) as usize)
+        meter.map_or(usize::MAX, |meter| (meter.bound * self.shortest_span_ms() as f64 / 1000.0) as usize)
     }
 
     /// Counts `amount`, and returns the throttle time in milliseconds. A fetch or a connection that is throttled gets
@@ -211,22 +212,22 @@ impl Meters {
     pub fn record(&self, client: &ClientMeters, key: &'static str, amount: f64) -> u32 {
         let Some(Meter { bound, samples, .. }) = client.get(key) else { return 0 };
         let mut samples = samples.lock();
-        let now = Instant::now();
-        while samples.pop_front_if(|first| !self.is_recent(first, now)).is_some() {}
+        let now_ms = coarse_monotonic_ms();
+        while samples.pop_front_if(|first| !self.is_recent(first, now_ms)).is_some() {}
 
         let total = samples.iter().map(|&(_, used)| used).sum::<f64>() + amount;
-        let elapsed = samples.front().map_or(Duration::ZERO, |&(began, _)| now.duration_since(began));
-        let excess_s = total / bound - elapsed.max(self.shortest_span()).as_secs_f64();
-        let throttle_ms = (excess_s * 1000.0).round() as u32;
+        let elapsed_ms = samples.front().map_or(0, |&(began_ms, _)| now_ms - began_ms);
+        let excess_ms = total / bound * 1000.0 - elapsed_ms.max(self.shortest_span_ms()) as f64;
+        let throttle_ms = if excess_ms > 0.0 { excess_ms.round() as u32 } else { 0 };
         if throttle_ms == 0 || !matches!(key, CONSUMER_BYTE_RATE | CONNECTION_CREATION_RATE) {
             match samples.back_mut() {
-                Some((began, sum)) if now.duration_since(*began) < self.window => *sum += amount,
-                _ => samples.push_back((now, amount)),
+                Some((began_ms, sum)) if now_ms - *began_ms < self.window_ms => *sum += amount,
+                _ => samples.push_back((now_ms, amount)),
             }
         }
         // Kafka never holds a client back for more than one window on account of these.
         if matches!(key, REQUEST_PERCENTAGE | CONNECTION_CREATION_RATE) {
-            throttle_ms.min(self.window.as_millis().try_into().unwrap_or(u32::MAX))
+            throttle_ms.min(self.window_ms.try_into().unwrap_or(u32::MAX))
         } else {
             throttle_ms
         }

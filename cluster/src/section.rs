@@ -56,8 +56,13 @@ impl Cluster {
 
     /// As [`Self::section`], but quicker if it was never stored.
     pub(crate) fn stored_section<T: Section>(&self) -> Option<Arc<T>> {
-        let is_stored = self.0.sections.read().stored.contains_key(T::NAME);
-        is_stored.then(|| self.section())
+        let sections = self.0.sections.read();
+        if !sections.stored.contains_key(T::NAME) {
+            return None;
+        }
+        let cached = sections.cached();
+        drop(sections);
+        cached.or_else(|| Some(self.section()))
     }
 
     /// Edits a section while no other change can run. Nobody sees the new value before it is on disk, and an error

@@ -3,8 +3,8 @@
 //! A request is widened to every partition of its session before anything else sees it, so ACLs, rules, waits and the
 //! journal treat it as a full fetch. Only the reply is narrowed again, to the partitions that have news.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use kafka_protocol::ResponseError;
@@ -12,13 +12,14 @@ use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::{FetchRequest, FetchResponse, TopicName};
 use lowmark_cluster::BrokerId;
+use lowmark_cluster::system_time::coarse_monotonic_ms;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 const NEW_SESSION_EPOCH: i32 = 0;
 const NO_SESSION_EPOCH: i32 = -1;
 /// A full cache gives up a session that has been unused for this long, as Kafka's does.
-const EVICTABLE_AFTER: Duration = Duration::from_mins(2);
+const EVICTABLE_AFTER_MS: i64 = 120_000;
 /// The partitions of all sessions together. A fetch that would pass it is served without a session.
 const MAX_CACHED_PARTITIONS: usize = 250_000;
 const MAX_TOPIC_NAME_BYTES: usize = 249;
@@ -26,7 +27,6 @@ const MAX_TOPIC_NAME_BYTES: usize = 249;
 /// A topic's name or id, as the request's version has it, and a partition's index.
 type PartitionKey = (TopicName, Uuid, i32);
 
-#[derive(Default)]
 struct CachedPartition {
     asked: FetchPartition,
     /// The high watermark and log start that the client was last told.
@@ -36,7 +36,7 @@ struct CachedPartition {
 struct Session {
     next_epoch: i32,
     uses_topic_ids: bool,
-    last_used: Instant,
+    used_ms: i64,
     /// In the order in which they are read. One that returned records goes to the back, so that none is starved.
     partitions: IndexMap<PartitionKey, CachedPartition>,
 }
@@ -61,11 +61,15 @@ impl Session {
     fn update(&mut self, request: &FetchRequest) {
         for topic in &request.topics {
             // The request's own name would pin the read buffer.
-            let name = TopicName(topic.topic.to_string().into());
+            let own_name = LazyCell::new(|| TopicName(topic.topic.to_string().into()));
             for asked in &topic.partitions {
                 let asked = asked.clone().with_unknown_tagged_fields(Default::default());
-                let key = (name.clone(), topic.topic_id, asked.partition);
-                self.partitions.entry(key).or_default().asked = asked;
+                if let Some(cached) = self.partitions.get_mut(&(topic.topic.clone(), topic.topic_id, asked.partition)) {
+                    cached.asked = asked;
+                } else {
+                    let key = (own_name.clone(), topic.topic_id, asked.partition);
+                    self.partitions.insert(key, CachedPartition { asked, told: None });
+                }
             }
         }
         for topic in &request.forgotten_topics_data {
@@ -104,6 +108,10 @@ impl CachedPartition {
     }
 }
 
+fn has_sound_names(request: &FetchRequest) -> bool {
+    request.topics.iter().all(|topic| topic.topic.len() <= MAX_TOPIC_NAME_BYTES)
+}
+
 fn has_records(data: &PartitionData) -> bool {
     data.records.as_ref().is_some_and(|records| !records.is_empty())
 }
@@ -119,14 +127,71 @@ impl Cache {
     fn keep(&mut self, key: (BrokerId, i32), session: Session, slots: usize) -> bool {
         let count = session.partitions.len();
         while self.sessions.len() >= slots || self.partitions + count > MAX_CACHED_PARTITIONS {
-            match self.sessions.iter().min_by_key(|(_, session)| session.last_used) {
-                Some((&oldest, session)) if session.last_used.elapsed() >= EVICTABLE_AFTER => self.take(oldest),
+            match self.sessions.iter().min_by_key(|(_, session)| session.used_ms) {
+                Some((&oldest, session)) if coarse_monotonic_ms() - session.used_ms >= EVICTABLE_AFTER_MS => {
+                    self.take(oldest)
+                }
                 _ => return false,
             };
         }
         self.partitions += count;
         self.sessions.insert(key, session);
         true
+    }
+
+    /// Opens a session in place of the one that the request names.
+    fn open(
+        &mut self,
+        broker: BrokerId,
+        request: &FetchRequest,
+        uses_topic_ids: bool,
+        slots: usize,
+    ) -> Option<SessionRef> {
+        let mut key = (broker, request.session_id);
+        self.take(key);
+        while key.1 == request.session_id || key.1 == 0 || self.sessions.contains_key(&key) {
+            key.1 = Uuid::new_v4().as_u128() as i32 & i32::MAX;
+        }
+        let mut session =
+            Session { next_epoch: 0, uses_topic_ids, used_ms: coarse_monotonic_ms(), partitions: IndexMap::new() };
+        session.update(request);
+        (has_sound_names(request) && self.keep(key, session, slots)).then_some(SessionRef { key, is_new: true })
+    }
+
+    /// Applies an incremental request to its session, and widens it.
+    fn advance(
+        &mut self,
+        broker: BrokerId,
+        request: &mut FetchRequest,
+        uses_topic_ids: bool,
+        slots: usize,
+    ) -> Result<Option<SessionRef>, ResponseError> {
+        let key = (broker, request.session_id);
+        let session = self.sessions.get_mut(&key).ok_or(ResponseError::FetchSessionIdNotFound)?;
+        if session.next_epoch != request.session_epoch {
+            return Err(ResponseError::InvalidFetchSessionEpoch);
+        }
+        if session.uses_topic_ids != uses_topic_ids {
+            return Err(ResponseError::FetchSessionTopicIdError);
+        }
+        let names_are_sound = has_sound_names(request);
+        self.partitions -= session.partitions.len();
+        session.update(request);
+        self.partitions += session.partitions.len();
+        request.topics = session.topics();
+
+        // A session may begin with no partitions, but it ends when it has lost its last.
+        if request.topics.is_empty() {
+            self.take(key);
+            return Ok(None);
+        }
+        if !names_are_sound || self.partitions > MAX_CACHED_PARTITIONS {
+            let is_kept = self.take(key).is_some_and(|session| names_are_sound && self.keep(key, session, slots));
+            if !is_kept {
+                return Err(ResponseError::FetchSessionIdNotFound);
+            }
+        }
+        Ok(Some(SessionRef { key, is_new: false }))
     }
 }
 
@@ -139,45 +204,15 @@ impl FetchSessions {
         uses_topic_ids: bool,
         slots: usize,
     ) -> Result<Option<SessionRef>, ResponseError> {
-        let (mut key, epoch) = ((broker, request.session_id), request.session_epoch);
-        let is_full = matches!(epoch, NEW_SESSION_EPOCH | NO_SESSION_EPOCH);
-        if is_full && request.session_id == 0 && (epoch == NO_SESSION_EPOCH || slots == 0) {
-            return Ok(None);
-        }
-        let mut cache = self.0.lock();
-        if !is_full {
-            match cache.sessions.get(&key) {
-                None => return Err(ResponseError::FetchSessionIdNotFound),
-                Some(session) if session.next_epoch != epoch => return Err(ResponseError::InvalidFetchSessionEpoch),
-                Some(session) if session.uses_topic_ids != uses_topic_ids => {
-                    return Err(ResponseError::FetchSessionTopicIdError);
-                }
-                Some(_) => {}
+        match request.session_epoch {
+            NO_SESSION_EPOCH if request.session_id == 0 => Ok(None),
+            NEW_SESSION_EPOCH if request.session_id == 0 && slots == 0 => Ok(None),
+            NO_SESSION_EPOCH => {
+                self.0.lock().take((broker, request.session_id));
+                Ok(None)
             }
-        }
-        let mut session = match cache.take(key) {
-            Some(session) if !is_full => session,
-            _ if epoch == NO_SESSION_EPOCH => return Ok(None),
-            _ => {
-                while key.1 == request.session_id || key.1 == 0 || cache.sessions.contains_key(&key) {
-                    key.1 = Uuid::new_v4().as_u128() as i32 & i32::MAX;
-                }
-                Session { next_epoch: 0, uses_topic_ids, last_used: Instant::now(), partitions: IndexMap::new() }
-            }
-        };
-        session.update(request);
-        let names_are_sound = request.topics.iter().all(|topic| topic.topic.len() <= MAX_TOPIC_NAME_BYTES);
-        if !is_full {
-            request.topics = session.topics();
-        }
-        // A session may begin with no partitions, but it ends when it has lost its last.
-        if !is_full && session.partitions.is_empty() {
-            return Ok(None);
-        }
-        match names_are_sound && cache.keep(key, session, slots) {
-            true => Ok(Some(SessionRef { key, is_new: is_full })),
-            false if is_full => Ok(None),
-            false => Err(ResponseError::FetchSessionIdNotFound),
+            NEW_SESSION_EPOCH => Ok(self.0.lock().open(broker, request, uses_topic_ids, slots)),
+            _ => self.0.lock().advance(broker, request, uses_topic_ids, slots),
         }
     }
 
@@ -210,6 +245,6 @@ impl FetchSessions {
                 session.partitions.drain(..).partition(|_| served.next() == Some(true));
             session.partitions.extend(front.into_iter().chain(back));
         }
-        session.last_used = Instant::now();
+        session.used_ms = coarse_monotonic_ms();
     }
 }

@@ -2,39 +2,35 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
+use lowmark_cluster::system_time::coarse_monotonic_ms;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-/// The coarse clock is far cheaper to read, and lags by a few milliseconds at most.
-#[cfg(target_os = "linux")]
-const CLOCK: ClockId = ClockId::MonotonicCoarse;
-#[cfg(not(target_os = "linux"))]
-const CLOCK: ClockId = ClockId::Monotonic;
-
-fn now_ms() -> u64 {
-    let now = clock_gettime(CLOCK);
-    (now.tv_sec * 1000 + now.tv_nsec / 1_000_000) as u64
-}
-
 /// When bytes last moved.
-pub(super) struct Activity(AtomicU64);
+pub(super) struct Activity(AtomicI64);
 
 impl Activity {
     pub fn begin() -> Arc<Self> {
-        Arc::new(Self(now_ms().into()))
+        Arc::new(Self(coarse_monotonic_ms().into()))
     }
 
     pub fn touch(&self) {
-        self.0.store(now_ms(), Ordering::Relaxed);
+        self.0.store(coarse_monotonic_ms(), Ordering::Relaxed);
+    }
+
+    fn idle_ms(&self) -> i64 {
+        let touched_ms = self.0.load(Ordering::Relaxed);
+        (coarse_monotonic_ms() - touched_ms).max(0)
     }
 
     async fn idle_for(&self, limit_ms: i64) {
-        let Ok(limit_ms) = u64::try_from(limit_ms) else { return std::future::pending().await };
-        while let Some(remaining_ms) = (self.0.load(Ordering::Relaxed) + limit_ms).checked_sub(now_ms()) {
+        if limit_ms < 0 {
+            return std::future::pending().await;
+        }
+        while let Ok(remaining_ms) = u64::try_from(limit_ms - self.idle_ms()) {
             tokio::time::sleep(Duration::from_millis(remaining_ms + 1)).await;
         }
     }

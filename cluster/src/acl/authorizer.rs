@@ -1,6 +1,6 @@
 //! Holding a request against the ACLs.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
@@ -14,7 +14,7 @@ const STANDARD_CLASSES: [&str; 2] =
     ["org.apache.kafka.metadata.authorizer.StandardAuthorizer", "kafka.security.authorizer.AclAuthorizer"];
 
 pub(crate) struct Authorizer {
-    super_users: HashSet<String>,
+    super_users: BTreeSet<String>,
     /// Whether everyone may use a resource that has no ACL.
     is_open_by_default: bool,
 }

@@ -70,7 +70,7 @@ impl AclEntry {
 }
 
 /// The entries whose names `name` begins with, longest first. Each step skips all names that cannot be such a prefix.
-fn prefixes_of<'a>(names: &'a EntriesByName, name: &str) -> impl Iterator<Item = &'a BTreeSet<AclEntry>> {
+fn prefixes_of<'a>(names: &'a EntriesByName, name: &str) -> impl Iterator<Item = (&'a str, &'a BTreeSet<AclEntry>)> {
     let mut below = Bound::Included(name);
     std::iter::from_fn(move || {
         loop {
@@ -78,7 +78,7 @@ fn prefixes_of<'a>(names: &'a EntriesByName, name: &str) -> impl Iterator<Item =
             let shared = found.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
             if shared == found.len() {
                 below = Bound::Excluded(&name[..shared]);
-                return Some(entries);
+                return Some((found.as_str(), entries));
             }
             below = Bound::Included(&name[..name.floor_char_boundary(shared)]);
         }
@@ -110,10 +110,12 @@ impl Acls {
     /// The ACLs on a resource, whoever they are for.
     fn on(&self, kind: ResourceType, name: &str) -> impl Iterator<Item = &AclEntry> {
         self.0.get(&kind).into_iter().flat_map(move |names| {
-            let literal = [name, WILDCARD].into_iter().filter_map(|name| names.get(name)).flatten();
-            let prefixed = prefixes_of(names, name).flatten();
-            let literal = literal.filter(|entry| entry.pattern == PatternType::Literal);
-            literal.chain(prefixed.filter(|entry| entry.pattern == PatternType::Prefixed))
+            let on_all = names.get(WILDCARD).into_iter().flatten();
+            let on_name = prefixes_of(names, name).flat_map(move |(prefix, entries)| {
+                let is_whole = prefix.len() == name.len();
+                entries.iter().filter(move |entry| is_whole || entry.pattern == PatternType::Prefixed)
+            });
+            on_all.filter(|entry| entry.pattern == PatternType::Literal).chain(on_name)
         })
     }
 

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use kafka_protocol::ResponseError;
+use lowmark_cluster::system_time::coarse_wall_ms;
 use lowmark_cluster::{Call, Client, Outcome};
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Notify;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
@@ -18,12 +18,6 @@ pub use entry::Entry;
 
 /// The entries kept; older ones are dropped.
 const JOURNAL_ENTRIES: usize = 8192;
-
-/// Reading the precise clock would be half the cost of recording. The coarse one lags by a few milliseconds at most.
-#[cfg(target_os = "linux")]
-const WALL_CLOCK: ClockId = ClockId::RealtimeCoarse;
-#[cfg(not(target_os = "linux"))]
-const WALL_CLOCK: ClockId = ClockId::Realtime;
 
 /// What a subscriber hears. A request with several resources gives an event for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,11 +65,6 @@ struct State {
     subscribers: Vec<UnboundedSender<Event>>,
     /// Spares the common case the cost of waking nobody.
     is_watched: bool,
-}
-
-fn now_ms() -> i64 {
-    let now = clock_gettime(WALL_CLOCK);
-    now.tv_sec * 1000 + now.tv_nsec / 1_000_000
 }
 
 impl State {
@@ -161,7 +150,7 @@ impl Journal {
     }
 
     pub(crate) fn record(&self, call: &Call) {
-        let entries = Entry::all_of(call, call.outcome, now_ms());
+        let entries = Entry::all_of(call, call.outcome, coarse_wall_ms());
         self.change(|state| {
             state.waiting.remove(&call.id);
             state.counts_of(call.api.name).requests += 1;
@@ -171,7 +160,7 @@ impl Journal {
 
     /// Lists the request as held or parked, until it ends or [`Self::end_wait`] is called.
     pub(crate) fn begin_wait(&self, call: &Call, outcome: Outcome) {
-        let entries: Vec<_> = Entry::all_of(call, outcome, now_ms()).collect();
+        let entries: Vec<_> = Entry::all_of(call, outcome, coarse_wall_ms()).collect();
         let event = if outcome == Outcome::Held { Event::Held } else { Event::Parked };
         self.change(|state| {
             for entry in &entries {
