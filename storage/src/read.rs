@@ -55,6 +55,14 @@ pub struct Extent {
     bytes: Range<u64>,
     /// An offset in the first batch, if the batches are whole and may skip none.
     first_offset: Option<KafkaOffset>,
+    is_cold: bool,
+}
+
+/// Equal extents hold the same bytes, since no part of a file that has been served is written again.
+impl PartialEq for Extent {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.files, &other.files) && self.bytes == other.bytes
+    }
 }
 
 impl Extent {
@@ -66,12 +74,17 @@ impl Extent {
         self.bytes.start
     }
 
+    /// Whether it was found by a read that could wait for the disk. Sending it may have the kernel read further ahead.
+    pub fn is_cold(&self) -> bool {
+        self.is_cold
+    }
+
     /// The same bytes in runs of at most `max_bytes`, cut without regard to batches.
     pub fn pieces(&self, max_bytes: usize) -> impl Iterator<Item = Self> {
         let first_offset = if self.size_bytes() <= max_bytes { self.first_offset } else { None };
         let piece = move |start| {
             let bytes = start..self.bytes.end.min(start + max_bytes as u64);
-            Self { files: self.files.clone(), bytes, first_offset }
+            Self { bytes, first_offset, ..self.clone() }
         };
         self.bytes.clone().step_by(max_bytes).map(piece)
     }
@@ -217,7 +230,7 @@ impl ReadPlan {
             let stop = view.seek(limit, wait)?;
             let mut push = |bytes: Range<u64>| {
                 let first_offset = view.first_offset_at(bytes.start, self.request.offset);
-                extents.push(Extent { files: view.files.clone(), bytes, first_offset });
+                extents.push(Extent { files: view.files.clone(), bytes, first_offset, is_cold: wait == Wait::Block });
             };
             for run in view.runs(start..stop) {
                 if run.end - run.start <= room {

@@ -123,3 +123,29 @@ async fn an_idle_connection_is_closed() {
     let mut socket = TcpStream::connect(broker.kafka_addr()).await.unwrap();
     assert_eq!(socket.read(&mut [0]).await.unwrap(), 0);
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn records_that_have_left_the_page_cache_arrive_whole_through_a_full_socket() {
+    let folder = tempfile::tempdir().unwrap();
+    let broker = Broker::builder().data_dir(folder.path()).topic("t", 1).start().unwrap();
+    let mut link = connect(&broker).await;
+    for number in 0..48 {
+        link.call_at(9, &numbered(number, 250_000)).await.unwrap();
+    }
+    let mut request = fetch_request("t", 0).with_max_bytes(i32::MAX);
+    request.topics[0].partitions[0].partition_max_bytes = i32::MAX;
+    let cached = fetch(&mut link, &request).await;
+    assert_eq!(spans(&cached).len(), 48);
+
+    // The kernel keeps the pages that a socket still refers to.
+    drop(link);
+    broker.restart().unwrap();
+    for partition in lowmark_cluster::stored_partitions(folder.path()).unwrap() {
+        for file in std::fs::read_dir(partition.folder).unwrap() {
+            let file = std::fs::File::open(file.unwrap().path()).unwrap();
+            rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+        }
+    }
+    assert!(fetch(&mut connect(&broker).await, &request).await.records == cached.records);
+}

@@ -7,6 +7,8 @@
 mod frames;
 mod login;
 mod output;
+#[cfg(target_os = "linux")]
+mod sendfile;
 mod stream;
 mod watchdog;
 

@@ -70,25 +70,10 @@ impl Stream {
 
     /// Sends `head` and then the extent straight from the page cache. False, with nothing sent, where that cannot be done.
     #[cfg(target_os = "linux")]
-    pub async fn send_file(&mut self, mut head: &[u8], extent: &Extent) -> io::Result<bool> {
-        use rustix::net::SendFlags;
-        use tokio::io::Interest;
-
+    pub async fn send_file(&mut self, head: &[u8], extent: &Extent) -> io::Result<bool> {
         let Self::Plain(socket) = &*self else { return Ok(false) };
         let Some(file) = extent.os_file().map_err(io::Error::other)? else { return Ok(false) };
-        while !head.is_empty() {
-            let send = || Ok(rustix::net::send(socket, head, SendFlags::MORE | SendFlags::NOSIGNAL)?);
-            head = &head[socket.async_io(Interest::WRITABLE, send).await?..];
-        }
-        let (mut position, end) = (extent.position(), extent.position() + extent.size_bytes() as u64);
-        while position < end {
-            let count = (end - position) as usize;
-            let send = || Ok(rustix::fs::sendfile(socket, &*file, Some(&mut position), count)?);
-            if socket.async_io(Interest::WRITABLE, send).await? == 0 {
-                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "a segment file is shorter than its log"));
-            }
-        }
-        Ok(true)
+        super::sendfile::send(socket, head, file, extent).await.map(|()| true)
     }
 
     #[cfg(not(target_os = "linux"))]
