@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use lowmark_records::{AbortedTransaction, BatchError, KafkaOffset, RecordView, visit_fetched};
-use prost::encoding::{encode_varint, encoded_len_varint};
+use prost::encoding::encoded_len_varint;
 
 use crate::wire::PREFIX_BYTES;
 
@@ -70,9 +70,15 @@ fn record_size(record: &RecordView<'_>) -> usize {
     numbers + field_size(record.key) + field_size(record.value) + headers.sum::<usize>()
 }
 
-fn put_number(out: &mut Vec<u8>, key: u8, number: u64) {
+#[inline(always)]
+fn put_number(out: &mut Vec<u8>, key: u8, mut number: u64) {
+    // prost's own function is a call for each number, and several times slower here.
     out.push(key);
-    encode_varint(number, out);
+    while number > 0x7f {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
 fn put_field(out: &mut Vec<u8>, key: u8, field: Option<&[u8]>) {

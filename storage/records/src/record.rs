@@ -65,7 +65,7 @@ fn take_header<'a>(input: &mut &'a [u8]) -> Option<(&'a [u8], Option<&'a [u8]>)>
 }
 
 impl<'a> RecordView<'a> {
-    #[inline]
+    #[inline(always)]
     fn parse(batch: &BatchHeader, body: &'a [u8]) -> Option<Self> {
         let mut rest = body.get(1..)?;
         let timestamp_delta = varint::take(&mut rest)?;
