@@ -37,7 +37,7 @@ fn kcat(broker: &Running, topic: &str, settings: &[&str], arguments: &[&str]) ->
 }
 
 pub fn run(bench: &mut Bench) -> Result<()> {
-    let brokers = bench.start_all(&[])?;
+    let brokers = bench.start_all(&[&bench.baseline])?;
     for ((record_bytes, count), partitions) in LOADS.into_iter().flat_map(|load| [(load, 1), (load, 64)]) {
         let (input, total_bytes) = (lines(record_bytes, count)?, record_bytes * count);
         bench.repeat(|report, round| {
