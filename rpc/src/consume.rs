@@ -17,15 +17,12 @@ use crate::backlog::Backlog;
 use crate::caller::{Caller, RpcCall};
 use crate::encode::{Encoded, encode_records};
 use crate::failure::Failure;
-use crate::read_ahead::{ReadAhead, Wanted};
 use crate::wire::finish_frame;
 
 /// Well within the 4 MiB that gRPC clients accept unless told otherwise.
 const DEFAULT_REPLY_BYTES: usize = 1 << 20;
 /// The most that `max_bytes` can ask for. A single larger record is still sent whole.
 const MAX_REPLY_BYTES: usize = 32 << 20;
-/// A smaller reply is encoded sooner than another thread can be woken for it.
-const READ_AHEAD_FROM_BYTES: usize = 128 << 10;
 /// Stands for "without end" in a subscription: over three weeks.
 const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
 
@@ -39,23 +36,10 @@ struct Cursor {
     offset: KafkaOffset,
     limits: PollLimits,
     backlog: Backlog,
-    /// A subscription needs none, since it encodes while its client reads.
-    read_ahead: Option<ReadAhead>,
 }
 
-pub(crate) async fn consume(
-    caller: &Caller,
-    backlog: &Backlog,
-    read_ahead: &ReadAhead,
-    request: ConsumeRequest,
-) -> Result<Bytes, Status> {
-    let mut cursor = Cursor::new(rpc_methods::CONSUME, backlog, request)?;
-    cursor.read_ahead = Some(read_ahead.clone());
-    let reply = cursor.advance(caller).await?;
-    if reply.len() >= READ_AHEAD_FROM_BYTES {
-        read_ahead.begin(&caller.cluster, cursor.wanted(), cursor.prepare(caller.cluster.clone()));
-    }
-    Ok(reply)
+pub(crate) async fn consume(caller: &Caller, backlog: &Backlog, request: ConsumeRequest) -> Result<Bytes, Status> {
+    Cursor::new(rpc_methods::CONSUME, backlog, request)?.advance(caller).await
 }
 
 pub(crate) fn subscribe(
@@ -86,24 +70,7 @@ impl Cursor {
             isolation: if request.read_committed { Isolation::Committed } else { Isolation::Uncommitted },
         };
         let (topic, index, offset) = (request.topic.into(), request.partition, KafkaOffset(request.offset));
-        Ok(Self { api, topic, index, partition: None, offset, limits, backlog: backlog.clone(), read_ahead: None })
-    }
-
-    fn wanted(&self) -> Wanted {
-        Wanted {
-            topic: self.topic.clone(),
-            partition: self.index,
-            offset: self.offset,
-            max_bytes: self.limits.max_bytes,
-        }
-    }
-
-    /// Reads and encodes what the next call would find now. That call reports any error itself.
-    async fn prepare(self, cluster: Cluster) -> Option<(Served, Encoded)> {
-        let (partition, max_bytes) = (self.partition.as_ref()?, self.backlog.allowance(self.limits.max_bytes));
-        let served = cluster.read(partition, self.offset, max_bytes, self.limits.isolation).await.ok()?;
-        let encoded = self.encode(&cluster, &served, self.offset).await.ok()?;
-        Some((served, encoded))
+        Ok(Self { api, topic, index, partition: None, offset, limits, backlog: backlog.clone() })
     }
 
     /// Reads one framed reply, and moves past it.
@@ -131,7 +98,7 @@ impl Cursor {
         // The reply keeps this first start, which is the one that admitted the offset.
         let start = served.bounds.start;
         let mut from = self.offset;
-        let mut encoded = self.take_or_encode(cluster, &served).await?;
+        let mut encoded = self.encode(cluster, &served, from).await?;
         while !encoded.has_records() && encoded.next > from {
             from = encoded.next;
             served = self.read_on(cluster, &partition, from).await?;
@@ -156,15 +123,6 @@ impl Cursor {
             }
             outcome => Ok(outcome?),
         }
-    }
-
-    async fn take_or_encode(&self, cluster: &Cluster, served: &Served) -> Result<Encoded, Failure> {
-        if let Some(read_ahead) = &self.read_ahead
-            && let Some(encoded) = read_ahead.take(self.wanted(), served).await
-        {
-            return Ok(encoded);
-        }
-        self.encode(cluster, served, self.offset).await
     }
 
     async fn encode(&self, cluster: &Cluster, served: &Served, from: KafkaOffset) -> Result<Encoded, Failure> {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use lowmark_records::{AbortedTransaction, BatchError, KafkaOffset, RecordView, visit_fetched};
-use prost::encoding::encoded_len_varint;
+use prost::encoding::{encode_varint, encoded_len_varint};
 
 use crate::wire::PREFIX_BYTES;
 
@@ -70,15 +70,9 @@ fn record_size(record: &RecordView<'_>) -> usize {
     numbers + field_size(record.key) + field_size(record.value) + headers.sum::<usize>()
 }
 
-#[inline(always)]
-fn put_number(out: &mut Vec<u8>, key: u8, mut number: u64) {
-    // prost's own function is a call for each number, and several times slower here.
+fn put_number(out: &mut Vec<u8>, key: u8, number: u64) {
     out.push(key);
-    while number > 0x7f {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
+    encode_varint(number, out);
 }
 
 fn put_field(out: &mut Vec<u8>, key: u8, field: Option<&[u8]>) {

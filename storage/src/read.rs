@@ -58,13 +58,6 @@ pub struct Extent {
     is_cold: bool,
 }
 
-/// Equal extents hold the same bytes, since no part of a file that has been served is written again.
-impl PartialEq for Extent {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.files, &other.files) && self.bytes == other.bytes
-    }
-}
-
 impl Extent {
     pub fn size_bytes(&self) -> usize {
         (self.bytes.end - self.bytes.start) as usize

@@ -104,23 +104,3 @@ async fn a_bad_request_is_told_apart_from_a_bad_offset() {
         assert_eq!(clients.consume(request).await.unwrap_err().code(), code);
     }
 }
-
-#[tokio::test]
-async fn a_reply_that_was_encoded_ahead_is_not_given_once_the_log_has_changed() {
-    let clients = Clients::open();
-    for _ in 0..4 {
-        clients.append(zeros(Codec::None, 1, 600_000)).await;
-    }
-    for offset in 0..2 {
-        assert_eq!(offsets(&clients.consume(at(offset)).await.unwrap()), [offset]);
-    }
-
-    clients.broker.move_leader_unclean(TOPIC, 0, 0, 2).unwrap();
-    clients.append(zeros(Codec::None, 1, 500_000)).await;
-    clients.append(zeros(Codec::None, 1, 600_000)).await;
-    let reply = clients.consume(at(2)).await.unwrap();
-    assert_eq!(reply.records[0].value.as_ref().unwrap().len(), 500_000);
-
-    clients.truncate(4).await;
-    assert_eq!(range_of(&clients.consume(at(3)).await.unwrap_err()), (3, 4, 4));
-}
