@@ -4,14 +4,25 @@ use bytes::BufMut;
 
 pub(crate) const MAX_BYTES: usize = 10;
 
-#[inline]
+/// Nearly all that a record holds take one byte or two, so those are read without a loop.
+#[inline(always)]
 pub(crate) fn take(input: &mut &[u8]) -> Option<i64> {
+    let (raw, rest) = match **input {
+        [only @ ..0x80, ref rest @ ..] => (u64::from(only), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => split_long(input)?,
+    };
+    *input = rest;
+    Some((raw >> 1) as i64 ^ -((raw & 1) as i64))
+}
+
+#[inline]
+fn split_long(input: &[u8]) -> Option<(u64, &[u8])> {
     let mut raw = 0u64;
     for (index, &byte) in input.iter().take(MAX_BYTES).enumerate() {
         raw |= u64::from(byte & 0x7f) << (7 * index);
         if byte < 0x80 {
-            *input = &input[index + 1..];
-            return Some((raw >> 1) as i64 ^ -((raw & 1) as i64));
+            return Some((raw, &input[index + 1..]));
         }
     }
     None
