@@ -8,14 +8,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lowmark_records::{AbortedTransaction, BatchHeader, KafkaOffset};
 
-use crate::segment::reader::ONE_READ_WALK_BYTES;
+use crate::segment::index::INTERVAL_BYTES;
+use crate::segment::reader::{Entry, ONE_READ_WALK_BYTES};
 use crate::segment::verify::check_run;
 use crate::segment::view::View;
 use crate::segment::{Aborted, Files};
 use crate::{Bounds, Log, OffsetOutOfRange, ReadError, StorageError, Wait};
 
 /// Whether an extent is in the page cache is judged by one byte in this many, and its last.
-const PROBE_STEP_BYTES: usize = 512 << 10;
+const PROBE_STEP_BYTES: usize = 1 << 20;
 const WARMING_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -285,6 +286,13 @@ fn first_batch_across(
         ..=ONE_READ_WALK_BYTES => run.start,
         _ => view.last_point(|point| point.position <= stop, wait)?.position.max(run.start),
     };
+    // Only a large batch leaves the index without a point for so long, and it is likely to be the first.
+    if stop - from >= INTERVAL_BYTES
+        && let Entry::Batch(batch) = view.reader(wait).within(0).entry(from)?
+        && from + batch.size_bytes as u64 > stop
+    {
+        return Ok((from, batch));
+    }
     let mut reader = view.reader(wait).within(stop - from);
     let found = reader.find(from, |position, batch| position + batch.size_bytes as u64 > stop)?;
     Ok(found.ok_or_else(|| reader.damage(from, "a batch that was written here is gone"))?)

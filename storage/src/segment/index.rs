@@ -16,7 +16,7 @@ use crate::disk::Wait;
 use crate::folder::Handle;
 
 /// A point is kept at most once in this many bytes: 16,384 points for a segment of 1 GiB.
-const INTERVAL_BYTES: u64 = 64 << 10;
+pub(crate) const INTERVAL_BYTES: u64 = 64 << 10;
 /// The newest batches have a point each, so that a consumer that keeps up is served with no read.
 const RECENT_POINTS: usize = 32;
 /// A search in a file reads this many points at once when no more are left, which halves its system calls.
