@@ -64,6 +64,19 @@ impl Report {
         columns.map(|(column, samples)| (column.as_str(), quantile(samples, 0.5))).collect()
     }
 
+    /// Returns how many times `subject` is `other`; each is a measure and a column.
+    ///
+    /// Samples that were taken in turns are divided turn by turn, which cancels the drift of the machine's speed.
+    pub fn ratio(&self, subject: (&str, &str), other: (&str, &str)) -> Option<f64> {
+        let samples = |(measure, column): (&str, &str)| self.rows.get(measure)?.get(column);
+        let (subject, other) = (samples(subject)?, samples(other)?);
+        if subject.len() != other.len() {
+            return Some(quantile(subject, 0.5) / quantile(other, 0.5));
+        }
+        let ratios: Vec<f64> = subject.iter().zip(other).map(|(one, other)| one / other).collect();
+        Some(quantile(&ratios, 0.5))
+    }
+
     /// Markdown: one table for each run of a workload's measures that share their first column.
     pub fn tables(&self) -> String {
         let rows: Vec<_> = self.rows.iter().collect();

@@ -1,4 +1,4 @@
-//! The speed targets, judged on the medians of one run.
+//! The speed targets, judged on one run.
 
 use std::fmt::Write;
 
@@ -6,7 +6,7 @@ use crate::contender::{BARE, BASELINE, LOWMARK, MOCK};
 use crate::report::{Report, figure};
 use crate::work::{LARGE, SMALL};
 
-/// What the subject's median is divided by.
+/// What the subject is divided by.
 #[derive(Clone, Copy)]
 enum Against {
     Nothing,
@@ -87,19 +87,19 @@ const TARGETS: &[Target] = &[
 impl Target {
     /// Returns the subject's result, and the name of what it is a multiple of.
     fn result<'a>(&self, report: &'a Report, measure: &str) -> Option<(f64, &'a str)> {
-        let column = |measure: &str, name: &str| report.medians(measure).into_iter().find(|(one, _)| *one == name);
-        let peers = report.medians(measure).into_iter().filter(|(name, _)| ![LOWMARK, BASELINE, BARE].contains(name));
-        let (name, divisor) = match self.against {
-            Nothing => ("", 1.0),
-            Column(name) => column(measure, name)?,
+        let medians = report.medians(measure);
+        let peers = medians.iter().filter(|(name, _)| ![LOWMARK, BASELINE, BARE].contains(name));
+        let name = match self.against {
+            Nothing => return medians.iter().find(|(name, _)| *name == self.subject).map(|(_, median)| (*median, "")),
             Measure(start) => {
                 let other = report.measures().find(|other| other.starts_with(start))?;
-                (start, column(other, self.subject)?.1)
+                return Some((report.ratio((measure, self.subject), (other, self.subject))?, start));
             }
-            LowestPeer => peers.min_by(|a, b| a.1.total_cmp(&b.1))?,
-            HighestPeer => peers.filter(|(name, _)| *name != MOCK).max_by(|a, b| a.1.total_cmp(&b.1))?,
+            Column(name) => name,
+            LowestPeer => peers.min_by(|a, b| a.1.total_cmp(&b.1))?.0,
+            HighestPeer => peers.filter(|(name, _)| *name != MOCK).max_by(|a, b| a.1.total_cmp(&b.1))?.0,
         };
-        Some((column(measure, self.subject)?.1 / divisor, name))
+        Some((report.ratio((measure, self.subject), (measure, name))?, name))
     }
 }
 
@@ -152,6 +152,14 @@ mod tests {
         assert!(!verdict(&[(LOWMARK, 7.0), ("kfake in memory", 10.0)]));
         assert!(!verdict(&[(LOWMARK, 1.0), ("another peer", 10.0)]));
         assert!(!verdict(&[]));
+    }
+
+    #[test]
+    fn samples_are_compared_turn_by_turn() {
+        // The machine slows down between the two samples of the second turn.
+        let turns = [(5.0, 10.0), (10.0, 10.0), (10.0, 20.0)];
+        let samples = turns.map(|(ours, theirs)| [(LOWMARK, ours), ("kfake in memory", theirs)]);
+        assert!(verdict(samples.as_flattened()));
     }
 
     #[test]
