@@ -177,7 +177,7 @@ impl Partition {
             receipt.acknowledged_at_once = matches!(receipt.outcome(state, acks), Some(Ok(())));
             Ok(receipt)
         };
-        self.change_with(append, |state| state.is_hastened_by(batch.header()))
+        self.change_with(append, |state| state.log.is_hastened_by(batch.header()))
     }
 
     /// Ends `producer`'s transaction in this partition.

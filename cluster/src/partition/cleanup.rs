@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use lowmark_records::BatchHeader;
 use lowmark_storage::{Cleaning, Now};
 
 use super::{Access, Partition, State};
@@ -24,17 +23,6 @@ fn grace_ms(config: &TopicConfig) -> i64 {
 }
 
 impl State {
-    /// Whether appending `batch` could bring cleanup forward. By age alone, only a log's first record and a producer's
-    /// first batch can.
-    pub(super) fn is_hastened_by(&self, batch: &BatchHeader) -> bool {
-        let (config, bounds) = (&self.config.log, self.log.bounds());
-        config.compact
-            || config.retention_bytes.is_some()
-            || self.cleanup_due_ms.is_none()
-            || bounds.start == bounds.end
-            || (batch.producer().is_some() && batch.base_sequence <= 0)
-    }
-
     /// Unless it is forced, the cleaner rests between its rounds.
     fn begin_cleaning(&mut self, now: Now, force: bool) -> Option<Cleaning> {
         let rested_ms = now.ms().saturating_sub(self.cleaned_ms);

@@ -1,6 +1,6 @@
 //! Retention by age and size, and when the log next needs attention.
 
-use lowmark_records::KafkaOffset;
+use lowmark_records::{BatchHeader, KafkaOffset};
 
 use super::Log;
 use crate::segment::Segment;
@@ -33,6 +33,15 @@ impl Log {
             self.expiries().take_while(|(segment, due_ms)| *due_ms <= now.ms() && segment.next() <= high_watermark);
         let start = due.last().map_or(KafkaOffset(0), |(segment, _)| segment.next());
         self.move_start(start, now).inspect_err(|_| self.cleaner.pause(now))
+    }
+
+    /// Whether appending `batch` could bring [`Self::next_deadline_ms`] forward. It is far cheaper than asking that.
+    pub fn is_hastened_by(&self, batch: &BatchHeader) -> bool {
+        let (config, bounds) = (&self.config, self.bounds());
+        let is_first_record = bounds.start == bounds.end;
+        let is_first_to_expire =
+            batch.producer().is_some() && self.producers.next_expiry_ms(config.producer_expiry_ms).is_none();
+        config.compact || config.retention_bytes.is_some() || is_first_record || is_first_to_expire
     }
 
     /// When, by the lab's clock, [`Log::maintain`] or a cleaning next has work; a time in the past means now.

@@ -82,3 +82,32 @@ fn a_new_start_shows_once_it_is_as_durable_as_the_mode_makes_it() {
         assert_eq!((log.bounds().start.0, open(&disk, &config).bounds().start.0), (2, 2));
     }
 }
+
+#[test]
+fn only_an_append_that_says_so_brings_the_deadline_forward() {
+    for seed in 0..20 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (delete, retention_ms) = (rng.bool(), Some(1000));
+        let config =
+            LogConfig { delete, retention_ms, segment_bytes: 500, producer_expiry_ms: 100, ..LogConfig::default() };
+        let (_, mut log) = fresh(&config);
+        let (mut sequence, mut advance_ms) = (0, 0);
+        for _ in 0..60 {
+            advance_ms += rng.i64(0..150);
+            let now = advanced(advance_ms);
+            maintain(&mut log, now);
+            // A producer that has expired goes on from its last sequence.
+            let batch = if rng.bool() {
+                sequence += 1;
+                idempotent(producer(1), sequence - 1, "a")
+            } else {
+                sized(NOW.ms() - rng.i64(0..1200), 100)
+            };
+            let deadline_ms = |log: &Log| log.next_deadline_ms(now).unwrap_or(i64::MAX);
+            let (before_ms, is_hastened) = (deadline_ms(&log), log.is_hastened_by(batch.header()));
+            log.append(&batch, now).unwrap();
+            flush(&mut log);
+            assert!(is_hastened || deadline_ms(&log) >= before_ms, "seed {seed}");
+        }
+    }
+}
