@@ -57,8 +57,16 @@ class Group:
     def join(self, protocol, topics=("t",), instance=None):
         config = COMMON | PROTOCOLS[protocol] | ({"group.instance.id": instance} if instance else {})
         consumer = self.cleanup.enter_context(kafka.consumer(self.broker, "g", config))
-        self.members.append(Member(consumer, list(topics)))
-        return self.members[-1]
+        member = Member(consumer, list(topics))
+        self.members.append(member)
+        self.cleanup.callback(self._withdraw, member)
+        return member
+
+    def _withdraw(self, member):
+        # Another member's close may have brought an assignment, on which librdkafka's own can hang (its issue 4884).
+        if member in self.members and not any(error.code() == KafkaError._FATAL for error in member.errors):
+            member.consumer.unsubscribe()
+            member.poll()
 
     def leave(self, member):
         self.members.remove(member)
