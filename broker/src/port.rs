@@ -8,6 +8,8 @@ use socket2::{Domain, Socket, Type};
 
 /// Connections that may wait to be accepted. The kernel lowers it to its own limit.
 const BACKLOG: i32 = 4096;
+/// Linux doubles it, which leaves room for the five requests of 1 MiB that a producer keeps in flight.
+const RECEIVE_BUFFER_BYTES: usize = 4 << 20;
 
 #[derive(Debug)]
 pub struct Port {
@@ -15,18 +17,31 @@ pub struct Port {
     socket: Mutex<Option<Socket>>,
 }
 
+fn new_socket(address: SocketAddr) -> io::Result<Socket> {
+    Socket::new(Domain::for_address(address), Type::STREAM, None)
+}
+
+/// The system's tuning is made for networks. Over loopback it only holds a sender back, at a cost in CPU time.
+fn loopback_socket(address: SocketAddr) -> io::Result<Socket> {
+    let mut socket = new_socket(address)?;
+    let granted = socket.set_recv_buffer_size(RECEIVE_BUFFER_BYTES).and_then(|()| socket.recv_buffer_size());
+    // A buffer whose size was set never grows, so a smaller one would be worse than the system's own.
+    if !granted.is_ok_and(|bytes| bytes >= RECEIVE_BUFFER_BYTES) {
+        socket = new_socket(address)?;
+    }
+    // Reno does not pace, as BBR does.
+    #[cfg(target_os = "linux")]
+    if let Err(error) = socket.set_tcp_congestion(b"reno") {
+        tracing::debug!("{address} keeps the system's congestion control: {error}");
+    }
+    Ok(socket)
+}
+
 fn bound_socket(address: SocketAddr) -> io::Result<Socket> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    let socket = if address.ip().is_loopback() { loopback_socket(address)? } else { new_socket(address)? };
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
-    // Loopback has no congestion. A system that paces every connection, as BBR does, only spends CPU time on timers.
-    #[cfg(target_os = "linux")]
-    if address.ip().is_loopback()
-        && let Err(error) = socket.set_tcp_congestion(b"reno")
-    {
-        tracing::debug!("{address} keeps the system's congestion control: {error}");
-    }
     Ok(socket)
 }
 

@@ -6,18 +6,21 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
 
 use anyhow::Result;
+use lowmark_broker::Port;
 
 pub const NEXT_FRAME: [u8; 4] = [0; 4];
 const ACKNOWLEDGEMENT_BYTES: usize = 64;
 
 pub fn serve(port: u16, folder: &Path) -> Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-    // As lowmark does, or the loop would be no limit on a system that paces its connections.
-    rustix::net::sockopt::set_tcp_congestion(&listener, "reno")?;
+    // Its sockets are tuned as lowmark's are, or it would be no limit.
+    let port = Port::bind((Ipv4Addr::LOCALHOST, port).into())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let listener = runtime.block_on(async { port.listener()?.into_std() })?;
+    listener.set_nonblocking(false)?;
     for socket in listener.incoming() {
         move_bytes(socket?, tempfile::tempfile_in(folder)?)?;
     }
