@@ -14,6 +14,8 @@ use crate::report::{Report, quantile};
 
 const QUIET_TRIPS: usize = 5000;
 const COLD_BATCHES: usize = 280;
+/// Much depends on which threads come to share a core, so each round takes several samples.
+const COLD_SLICES: usize = 6;
 const COMPACTED_BATCHES: usize = 140;
 const COMPACTED_KEYS: u32 = 50_000;
 /// Just under the amount of unsynced data that would start a sync by itself.
@@ -64,19 +66,22 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     let large = batch(RECORDS_PER_BATCH, 1024, None);
     // The control: what the same read costs when it shares only the processors with the bystander.
     let other = contender.start()?;
-    let mut other_link = other.connect()?;
-    for link in [&mut link, &mut other_link] {
+    for link in [&mut link, &mut other.connect()?] {
         link.create_topic("cold", 1, &[])?;
         link.produce(&Prepared::new("cold", 0, large.clone())?, COLD_BATCHES, IN_FLIGHT)?;
     }
-    let read_all = |link: &mut Link| link.drain("cold", (COLD_BATCHES * RECORDS_PER_BATCH) as i64, |_| Ok(()));
+    let readers = [("a cold read", &broker), ("another broker's cold read", &other)];
+    bench.repeat_in_slices(COLD_SLICES, |report| {
+        for (what, reader) in report.in_turn(&readers) {
+            rustix::fs::sync();
+            evict(&reader.data_dir())?;
+            let mut link = reader.connect()?;
+            let read_all = || link.drain("cold", (COLD_BATCHES * RECORDS_PER_BATCH) as i64, |_| Ok(()));
+            bystander.endure(report, what, read_all)?;
+        }
+        Ok(())
+    })?;
     bench.repeat(|report, round| {
-        rustix::fs::sync();
-        evict(&broker.data_dir())?;
-        bystander.endure(report, "a cold read", || read_all(&mut link))?;
-        evict(&other.data_dir())?;
-        bystander.endure(report, "another broker's cold read", || read_all(&mut other_link))?;
-
         let topic = format!("compacted-{round}");
         link.create_topic(&topic, 1, &[("cleanup.policy", "compact")])?;
         for _ in 0..COMPACTED_BATCHES {
