@@ -24,6 +24,10 @@ def wait_for_commits(broker, offset):
     wait_until(lambda: kafka.committed(broker, "g", "t", len(PARTITIONS)) == [offset] * 4, f"commits at {offset}")
 
 
+def fetched_partitions(broker):
+    return {entry["partition"] for entry in broker.get("/v1/requests?api=Fetch")}
+
+
 def partitions_with(value, member):
     return sorted(record["partition"] for record in member.records if record["value"] == value)
 
@@ -49,6 +53,8 @@ def test_partitions_are_shared_when_a_member_joins_and_taken_back_when_it_leaves
     broker = start_broker(topics=["t:4"], settings=QUICK_HEARTBEATS)
     with client.join(broker, "t", "g", env=env) as first:
         first.wait_for(lambda: first.assignment == PARTITIONS, "every partition")
+        # A rebalance during librdkafka's offset reset leaves a timer behind, which resets the partitions again later.
+        wait_until(lambda: fetched_partitions(broker) == PARTITIONS, "a fetch from every partition")
 
         with client.join(broker, "t", "g", env=env) as second:
             second.wait_for(lambda: len(second.assignment) == 2, "half of the partitions")
