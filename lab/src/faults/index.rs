@@ -1,5 +1,6 @@
 //! The rules that have firings left, by topic, so that a request never walks the rules for other topics.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -31,10 +32,10 @@ impl Spelled {
     }
 
     /// Returns that much of a name or pattern, unless it is too short.
-    fn part_of(self, name: &str) -> Option<Vec<u8>> {
-        let Self::Ends(head_bytes, tail_bytes) = self else { return Some(name.into()) };
+    fn part_of(self, name: &str) -> Option<Cow<'_, [u8]>> {
+        let Self::Ends(head_bytes, tail_bytes) = self else { return Some(name.as_bytes().into()) };
         let (head, rest) = name.as_bytes().split_at_checked(head_bytes)?;
-        Some([head, &rest[rest.len().checked_sub(tail_bytes)?..]].concat())
+        Some([head, &rest[rest.len().checked_sub(tail_bytes)?..]].concat().into())
     }
 }
 
@@ -47,7 +48,7 @@ fn required_topic(rule: &Rule) -> Option<(Spelled, Vec<u8>)> {
     }
     let pattern = rule.topic.as_deref()?;
     let spelled = Spelled::of(pattern);
-    Some((spelled, spelled.part_of(pattern)?))
+    Some((spelled, spelled.part_of(pattern)?.into_owned()))
 }
 
 impl LiveRules {
@@ -79,7 +80,7 @@ impl LiveRules {
     }
 
     fn for_topic(&self, name: &str) -> impl Iterator<Item = &BTreeSet<u64>> {
-        self.by_topic.iter().filter_map(|(spelled, by_part)| by_part.get(&spelled.part_of(name)?))
+        self.by_topic.iter().filter_map(|(spelled, by_part)| by_part.get(&*spelled.part_of(name)?))
     }
 
     /// The ids above `after` of the rules that might match `call`, in order.
