@@ -4,7 +4,7 @@
 //! counts for all of them, and the lowest broker id wins.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -62,7 +62,7 @@ pub(super) struct Layers {
     /// Defaults that depend on the [`Environment`] or the pace.
     local_defaults: Vec<(&'static str, String)>,
     /// The configs of a topic that has none of its own, as most have.
-    pub plain_topic: OnceLock<TopicConfig>,
+    pub plain_topic: Option<TopicConfig>,
 }
 
 impl Layers {
@@ -107,10 +107,9 @@ impl BrokerConfig {
         } else {
             local_defaults.push(("group.consumer.assignment.interval.ms", "0".to_owned()));
         }
-        let config = Self::parse(Layers { settings, dynamic, local_defaults, plain_topic: OnceLock::new() })?;
+        let mut config = Self::parse(Layers { settings, dynamic, local_defaults, plain_topic: None })?;
         // Defaults that conflict would fail every topic's creation; say so now.
-        let plain_topic = TopicConfig::resolve(&config, Overrides::new())?;
-        config.layers.plain_topic.get_or_init(|| plain_topic);
+        config.layers.plain_topic = Some(TopicConfig::resolve(&config, Overrides::new())?);
         Ok(config)
     }
 

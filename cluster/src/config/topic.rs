@@ -38,7 +38,7 @@ impl TopicConfig {
     /// `overrides` may have been stored under another Kafka version, so they need only be valid in some version.
     pub fn resolve(broker: &BrokerConfig, overrides: Overrides) -> Result<Self, ConfigError> {
         if overrides.is_empty()
-            && let Some(plain) = broker.layers.plain_topic.get()
+            && let Some(plain) = &broker.layers.plain_topic
         {
             return Ok(plain.clone());
         }
