@@ -218,7 +218,7 @@ impl Meters {
         let total = samples.iter().map(|&(_, used)| used).sum::<f64>() + amount;
         let elapsed_ms = samples.front().map_or(0, |&(began_ms, _)| now_ms - began_ms);
         let excess_ms = total / bound * 1000.0 - elapsed_ms.max(self.shortest_span_ms()) as f64;
-        let throttle_ms = if excess_ms > 0.0 { excess_ms.round() as u32 } else { 0 };
+        let throttle_ms = excess_ms.round() as u32;
         if throttle_ms == 0 || !matches!(key, CONSUMER_BYTE_RATE | CONNECTION_CREATION_RATE) {
             match samples.back_mut() {
                 Some((began_ms, sum)) if now_ms - *began_ms < self.window_ms => *sum += amount,

@@ -286,14 +286,15 @@ fn first_batch_across(
         ..=ONE_READ_WALK_BYTES => run.start,
         _ => view.last_point(|point| point.position <= stop, wait)?.position.max(run.start),
     };
+    let crosses = |position: u64, batch: &BatchHeader| position + batch.size_bytes as u64 > stop;
     // Only a large batch leaves the index without a point for so long, and it is likely to be the first.
     if stop - from >= INTERVAL_BYTES
         && let Entry::Batch(batch) = view.reader(wait).within(0).entry(from)?
-        && from + batch.size_bytes as u64 > stop
+        && crosses(from, &batch)
     {
         return Ok((from, batch));
     }
     let mut reader = view.reader(wait).within(stop - from);
-    let found = reader.find(from, |position, batch| position + batch.size_bytes as u64 > stop)?;
+    let found = reader.find(from, crosses)?;
     Ok(found.ok_or_else(|| reader.damage(from, "a batch that was written here is gone"))?)
 }

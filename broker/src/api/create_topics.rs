@@ -14,6 +14,7 @@ use super::{Api, Context, Declaration, Key, answered_by_resource};
 
 /// As in Kafka, whose controller takes no more records in one operation.
 const MAX_TOPICS_PER_REQUEST: usize = 10_000;
+const CONFIGS_FROM: i16 = 5;
 
 fn assignment(asked: &CreatableTopic) -> Result<Option<Vec<Vec<i32>>>, ApiError> {
     if asked.assignments.is_empty() {
@@ -59,7 +60,7 @@ async fn create(
         }
     };
     let checked = cluster.check_new_topic(&new)?;
-    let described = if version >= 5 { checked.config.describe(&cluster.config()) } else { Vec::new() };
+    let described = if version >= CONFIGS_FROM { checked.config.describe(&cluster.config()) } else { Vec::new() };
     let configs = described.into_iter().map(|config| {
         // Kafka repeats a value as it was given, and not as it is parsed.
         let value = new.configs.get(config.name).cloned().or(config.value);
@@ -81,7 +82,7 @@ async fn create(
 
 /// The answer for a principal that may create the topic, but not see its configs.
 fn without_configs(created: &CreatableTopicResult, version: i16) -> CreatableTopicResult {
-    let error = if version >= 5 { ResponseError::TopicAuthorizationFailed.code() } else { 0 };
+    let error = if version >= CONFIGS_FROM { ResponseError::TopicAuthorizationFailed.code() } else { 0 };
     let result = CreatableTopicResult::default().with_error_message(None);
     result.with_topic_id(created.topic_id).with_topic_config_error_code(error)
 }
