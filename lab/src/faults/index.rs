@@ -1,6 +1,5 @@
 //! The rules that have firings left, by topic, so that a request never walks the rules for other topics.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -13,29 +12,43 @@ use super::{Fault, Rule};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Spelled {
     Whole,
-    /// So many bytes before the first `*`, and after the last.
-    Ends(usize, usize),
+    /// So many bytes before the first `*`, in the longest run between two, and after the last.
+    Runs {
+        head: usize,
+        middle: usize,
+        tail: usize,
+    },
 }
+
+/// Rule ids, by the text that their topic spells out.
+type ByText = HashMap<Vec<u8>, BTreeSet<u64>>;
 
 #[derive(Default)]
 pub(super) struct LiveRules {
-    by_topic: BTreeMap<Spelled, HashMap<Vec<u8>, BTreeSet<u64>>>,
+    by_topic: BTreeMap<Spelled, ByText>,
     for_any_topic: BTreeSet<u64>,
 }
 
 impl Spelled {
-    fn of(pattern: &str) -> Self {
-        match (pattern.find('*'), pattern.rfind('*')) {
-            (Some(first), Some(last)) => Self::Ends(first, pattern.len() - last - 1),
-            _ => Self::Whole,
-        }
+    /// Returns how much `pattern` spells out, and that text.
+    fn of(pattern: &str) -> (Self, Vec<u8>) {
+        let Some((head, rest)) = pattern.split_once('*') else { return (Self::Whole, pattern.into()) };
+        let (between, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let middle = between.split('*').max_by_key(|run| run.len()).unwrap_or_default();
+        (Self::Runs { head: head.len(), middle: middle.len(), tail: tail.len() }, [head, middle, tail].concat().into())
     }
 
-    /// Returns that much of a name or pattern, unless it is too short.
-    fn part_of(self, name: &str) -> Option<Cow<'_, [u8]>> {
-        let Self::Ends(head_bytes, tail_bytes) = self else { return Some(name.as_bytes().into()) };
-        let (head, rest) = name.as_bytes().split_at_checked(head_bytes)?;
-        Some([head, &rest[rest.len().checked_sub(tail_bytes)?..]].concat().into())
+    /// Returns the rules of `by_text`, which are all spelled this way, that might match `name`.
+    fn look_up<'a>(self, name: &[u8], by_text: &'a ByText) -> Vec<&'a BTreeSet<u64>> {
+        let Self::Runs { head, middle, tail } = self else { return Vec::from_iter(by_text.get(name)) };
+        let Some(spare) = name.len().checked_sub(head + middle + tail) else { return Vec::new() };
+        let places = if middle == 0 { 1 } else { spare + 1 };
+        // A long name must not cost more than trying each rule.
+        if places > by_text.len() {
+            return by_text.values().collect();
+        }
+        let text_at = |place| [&name[..head], &name[head + place..][..middle], &name[name.len() - tail..]].concat();
+        (0..places).filter_map(|place| by_text.get(&text_at(place))).collect()
     }
 }
 
@@ -46,16 +59,14 @@ fn required_topic(rule: &Rule) -> Option<(Spelled, Vec<u8>)> {
     if rule.action.truncates_before().is_some() && !all_name_topics() {
         return None;
     }
-    let pattern = rule.topic.as_deref()?;
-    let spelled = Spelled::of(pattern);
-    Some((spelled, spelled.part_of(pattern)?.into_owned()))
+    rule.topic.as_deref().map(Spelled::of)
 }
 
 impl LiveRules {
     pub fn insert(&mut self, fault: &Fault) {
         match required_topic(&fault.rule) {
-            Some((spelled, part)) => {
-                self.by_topic.entry(spelled).or_default().entry(part).or_default().insert(fault.id)
+            Some((spelled, text)) => {
+                self.by_topic.entry(spelled).or_default().entry(text).or_default().insert(fault.id)
             }
             None => self.for_any_topic.insert(fault.id),
         };
@@ -63,14 +74,14 @@ impl LiveRules {
 
     pub fn remove(&mut self, fault: &Fault) {
         self.for_any_topic.remove(&fault.id);
-        let Some((spelled, part)) = required_topic(&fault.rule) else { return };
-        let Some(by_part) = self.by_topic.get_mut(&spelled) else { return };
-        let Some(ids) = by_part.get_mut(&part) else { return };
+        let Some((spelled, text)) = required_topic(&fault.rule) else { return };
+        let Some(by_text) = self.by_topic.get_mut(&spelled) else { return };
+        let Some(ids) = by_text.get_mut(&text) else { return };
         ids.remove(&fault.id);
         if ids.is_empty() {
-            by_part.remove(&part);
+            by_text.remove(&text);
         }
-        if by_part.is_empty() {
+        if by_text.is_empty() {
             self.by_topic.remove(&spelled);
         }
     }
@@ -80,7 +91,7 @@ impl LiveRules {
     }
 
     fn for_topic(&self, name: &str) -> impl Iterator<Item = &BTreeSet<u64>> {
-        self.by_topic.iter().filter_map(|(spelled, by_part)| by_part.get(&*spelled.part_of(name)?))
+        self.by_topic.iter().flat_map(|(spelled, by_text)| spelled.look_up(name.as_bytes(), by_text))
     }
 
     /// The ids above `after` of the rules that might match `call`, in order.
@@ -93,24 +104,46 @@ impl LiveRules {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::super::{Faults, matches, parse_rules};
 
-    #[test]
-    fn a_topic_finds_every_rule_that_matches_it_and_none_whose_ends_differ() {
-        let patterns = ["orders", "orders*", "*s", "o*d*s", "or*rs", "order*ders", "a*", "other-*", "*-eu", "*"];
+    fn faults_for(patterns: &[impl AsRef<str>]) -> Faults {
         let faults = Faults::default();
-        for pattern in patterns {
+        for pattern in patterns.iter().map(AsRef::as_ref) {
             let rule = format!(r#"[{{"api": "Produce", "topic": "{pattern}", "action": "disconnect"}}]"#);
             faults.add(parse_rules(&rule).unwrap().remove(0).1).unwrap();
         }
-        for name in ["orders", "orders-eu", "odds", "ors", "é", "aé", ""] {
-            let table = faults.table.lock();
-            let mut found: Vec<_> = table.live.for_topic(name).flatten().map(|&id| id as usize - 1).collect();
-            found.sort_unstable();
-            let ends_match = |&index: &usize| matches(&patterns[index].replace("*d*", "*"), name);
-            assert_eq!(found, Vec::from_iter((0..patterns.len()).filter(ends_match)), "{name}");
+        faults
+    }
+
+    /// The positions among the patterns of the rules that `name` finds.
+    fn found(faults: &Faults, name: &str) -> BTreeSet<usize> {
+        faults.table.lock().live.for_topic(name).flatten().map(|&id| id as usize - 1).collect()
+    }
+
+    #[test]
+    fn a_topic_finds_every_rule_that_matches_it() {
+        let mut random = fastrand::Rng::with_seed(18);
+        let mut text =
+            |letters: &[char]| String::from_iter((0..random.usize(1..8)).map(|_| *random.choice(letters).unwrap()));
+        let patterns: Vec<_> = (0..500).map(|_| text(&['a', 'b', '*'])).collect();
+        let faults = faults_for(&patterns);
+        for name in (0..500).map(|_| text(&['a', 'b', 'é'])).chain([String::new()]) {
+            let found = found(&faults, &name);
+            for (index, pattern) in patterns.iter().enumerate() {
+                assert!(!matches(pattern, &name) || found.contains(&index), "{name} does not find {pattern}");
+            }
         }
         faults.clear();
         assert!(faults.table.lock().live.is_empty());
+    }
+
+    #[test]
+    fn a_topic_finds_no_rule_for_its_many_neighbours() {
+        for shape in ["test-N-orders", "test-N-*", "*-N-orders", "*-N-*", "t*-N-*s", "*t*-N-o*"] {
+            let patterns: Vec<_> = (100..200).map(|number| shape.replace('N', &number.to_string())).collect();
+            assert_eq!(found(&faults_for(&patterns), "test-142-orders"), [42].into(), "{shape}");
+        }
     }
 }

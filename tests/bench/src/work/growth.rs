@@ -97,10 +97,11 @@ fn rules_for_other_topics(bench: &mut Bench) -> Result<()> {
     let brokers = filled(bench, [100, 1000], |broker, rules| {
         let admin = broker.admin()?;
         for number in 0..rules {
-            let topic = match number % 3 {
+            let topic = match number % 4 {
                 0 => format!("other-{number}"),
                 1 => format!("other-{number}-*"),
-                _ => format!("*-other-{number}"),
+                2 => format!("*-other-{number}"),
+                _ => format!("*{number}*"),
             };
             admin.post("/v1/faults", json!({"api": "Produce", "topic": topic, "action": "disconnect"}))?;
         }
