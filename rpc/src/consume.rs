@@ -10,13 +10,14 @@ use lowmark_cluster::{
     Resource, Served, rpc_methods,
 };
 use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
-use lowmark_records::{KafkaOffset, batches};
+use lowmark_records::KafkaOffset;
 use tonic::Status;
 
 use crate::backlog::Backlog;
 use crate::caller::{Caller, RpcCall};
-use crate::encode::{Encoded, encode_records};
+use crate::encode::{Encoded, Encoding};
 use crate::failure::Failure;
+use crate::read_ahead::{READ_AHEAD_BYTES, ReadAhead, watch_sending};
 use crate::wire::finish_frame;
 
 /// Well within the 4 MiB that gRPC clients accept unless told otherwise.
@@ -36,18 +37,37 @@ struct Cursor {
     offset: KafkaOffset,
     limits: PollLimits,
     backlog: Backlog,
+    read_ahead: ReadAhead,
 }
 
-pub(crate) async fn consume(caller: &Caller, backlog: &Backlog, request: ConsumeRequest) -> Result<Bytes, Status> {
-    Cursor::new(rpc_methods::CONSUME, backlog, request)?.advance(caller).await
+pub(crate) async fn consume(
+    caller: &Caller,
+    backlog: &Backlog,
+    read_ahead: &ReadAhead,
+    request: ConsumeRequest,
+) -> Result<Bytes, Status> {
+    let mut cursor = Cursor::new(rpc_methods::CONSUME, backlog, read_ahead, request)?;
+    let reply = cursor.advance(caller).await?;
+    if !READ_AHEAD_BYTES.contains(&reply.len()) {
+        return Ok(reply);
+    }
+    // Begun any sooner, it would take a processor from the sending or the receiving.
+    let (reply, is_sent) = watch_sending(reply);
+    let cluster = caller.cluster.clone();
+    caller.cluster.spawn(async move {
+        let _ = is_sent.await;
+        cursor.prepare_next(&cluster).await;
+    });
+    Ok(reply)
 }
 
 pub(crate) fn subscribe(
     caller: Caller,
     backlog: &Backlog,
+    read_ahead: &ReadAhead,
     request: ConsumeRequest,
 ) -> Result<impl Stream<Item = Result<Bytes, Status>> + use<>, Status> {
-    let mut cursor = Cursor::new(rpc_methods::SUBSCRIBE, backlog, request)?;
+    let mut cursor = Cursor::new(rpc_methods::SUBSCRIBE, backlog, read_ahead, request)?;
     if cursor.limits.max_wait.is_zero() {
         cursor.limits.max_wait = LONGEST_WAIT;
     }
@@ -57,7 +77,7 @@ pub(crate) fn subscribe(
 }
 
 impl Cursor {
-    fn new(api: ApiSpec, backlog: &Backlog, request: ConsumeRequest) -> Result<Self, Status> {
+    fn new(api: ApiSpec, backlog: &Backlog, read_ahead: &ReadAhead, request: ConsumeRequest) -> Result<Self, Status> {
         let max_bytes = match usize::try_from(request.max_bytes) {
             Ok(0) => DEFAULT_REPLY_BYTES,
             Ok(asked) => asked.min(MAX_REPLY_BYTES),
@@ -70,7 +90,16 @@ impl Cursor {
             isolation: if request.read_committed { Isolation::Committed } else { Isolation::Uncommitted },
         };
         let (topic, index, offset) = (request.topic.into(), request.partition, KafkaOffset(request.offset));
-        Ok(Self { api, topic, index, partition: None, offset, limits, backlog: backlog.clone() })
+        Ok(Self {
+            api,
+            topic,
+            index,
+            partition: None,
+            offset,
+            limits,
+            backlog: backlog.clone(),
+            read_ahead: read_ahead.clone(),
+        })
     }
 
     /// Reads one framed reply, and moves past it.
@@ -126,13 +155,21 @@ impl Cursor {
     }
 
     async fn encode(&self, cluster: &Cluster, served: &Served, from: KafkaOffset) -> Result<Encoded, Failure> {
-        let bytes = served.records.load().map_err(PartitionError::from)?;
-        let aborted = served.aborted.clone();
-        let is_compressed = batches(&bytes).flatten().any(|batch| batch.header.is_compressed());
-        let bytes = self.backlog.count(bytes).map_err(Failure::OverBudget)?;
-        let (backlog, wanted) = (self.backlog.clone(), self.limits.max_bytes);
-        let work =
-            move || encode_records(&bytes, from, &aborted, backlog.allowance(wanted)).map_err(Failure::Unreadable);
-        if is_compressed { cluster.computing(work).await } else { work() }
+        let encoding = Encoding::new(served, from, self.backlog.allowance(self.limits.max_bytes));
+        match self.read_ahead.take(&encoding).await {
+            Some(encoded) => Ok(encoded),
+            None => encoding.run(cluster, &self.backlog).await,
+        }
+    }
+
+    /// Prepares the reply to the call that a reader who is catching up makes next.
+    async fn prepare_next(self, cluster: &Cluster) {
+        let Some(partition) = &self.partition else { return };
+        let max_bytes = self.backlog.allowance(self.limits.max_bytes);
+        let Ok(served) = cluster.read(partition, self.offset, max_bytes, self.limits.isolation).await else { return };
+        if served.records.size_bytes() > 0 {
+            let encoding = Encoding::new(&served, self.offset, max_bytes);
+            self.read_ahead.prepare(&encoding, encoding.clone().run(cluster, &self.backlog)).await;
+        }
     }
 }

@@ -2,9 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use lowmark_records::{AbortedTransaction, BatchError, KafkaOffset, RecordView, visit_fetched};
-use prost::encoding::{encode_varint, encoded_len_varint};
+use lowmark_cluster::{Cluster, PartitionError, Records, Served};
+use lowmark_records::{AbortedTransaction, BatchError, KafkaOffset, RecordView, batches, visit_fetched};
+use prost::encoding::encoded_len_varint;
 
+use crate::backlog::Backlog;
+use crate::failure::Failure;
 use crate::wire::PREFIX_BYTES;
 
 /// Each field's key in `log.proto`: its number, then 0 for a varint or 2 for a length and bytes.
@@ -16,6 +19,31 @@ const VALUE: u8 = 4 << 3 | 2;
 const HEADERS: u8 = 5 << 3 | 2;
 const HEADER_KEY: u8 = 1 << 3 | 2;
 const HEADER_VALUE: u8 = 2 << 3 | 2;
+
+/// All that a reply's records are made from.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Encoding {
+    records: Records,
+    aborted: Vec<AbortedTransaction>,
+    from: KafkaOffset,
+    max_bytes: usize,
+}
+
+impl Encoding {
+    pub(crate) fn new(served: &Served, from: KafkaOffset, max_bytes: usize) -> Self {
+        Self { records: served.records.clone(), aborted: served.aborted.clone(), from, max_bytes }
+    }
+
+    pub(crate) async fn run(self, cluster: &Cluster, backlog: &Backlog) -> Result<Encoded, Failure> {
+        let bytes = self.records.load().map_err(PartitionError::from)?;
+        let is_compressed = batches(&bytes).flatten().any(|batch| batch.header.is_compressed());
+        let bytes = backlog.count(bytes).map_err(Failure::OverBudget)?;
+        let backlog = backlog.clone();
+        let work = move || encode_records(&bytes, self.from, &self.aborted, backlog.allowance(self.max_bytes));
+        let encoded = if is_compressed { cluster.computing(work).await } else { work() };
+        encoded.map_err(Failure::Unreadable)
+    }
+}
 
 /// The front of a reply.
 pub(crate) struct Encoded {
@@ -31,7 +59,7 @@ impl Encoded {
 }
 
 /// Encodes the records from `from` on that fit in `max_bytes`, and the first one whatever its size.
-pub(crate) fn encode_records(
+fn encode_records(
     batches: &[u8],
     from: KafkaOffset,
     aborted: &[AbortedTransaction],
@@ -70,9 +98,14 @@ fn record_size(record: &RecordView<'_>) -> usize {
     numbers + field_size(record.key) + field_size(record.value) + headers.sum::<usize>()
 }
 
-fn put_number(out: &mut Vec<u8>, key: u8, number: u64) {
+/// prost's `encode_varint` takes as long for a record's four numbers as the copy of a 1 KiB value does.
+fn put_number(out: &mut Vec<u8>, key: u8, mut number: u64) {
     out.push(key);
-    encode_varint(number, out);
+    while number >= 0x80 {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
 fn put_field(out: &mut Vec<u8>, key: u8, field: Option<&[u8]>) {

@@ -12,6 +12,7 @@ mod consume;
 mod encode;
 mod failure;
 mod methods;
+mod read_ahead;
 mod standard;
 mod wire;
 
@@ -28,18 +29,25 @@ use tower::ServiceExt;
 
 use backlog::SharedBacklog;
 use caller::Caller;
+use read_ahead::ReadAhead;
 use wire::{RequestReader, frame};
 
 struct Service {
     cluster: Cluster,
     backlog: SharedBacklog,
+    read_ahead: ReadAhead,
     /// Reflection and health, built on first use: decoding descriptors would slow the start.
     standard: OnceLock<Router>,
 }
 
 /// Every service of the gRPC listener. Serve it with `lowmark_net::http::serve`, which gives each call its budget.
 pub fn router(cluster: Cluster) -> Router {
-    let service = Service { cluster, backlog: SharedBacklog::default(), standard: OnceLock::new() };
+    let service = Service {
+        cluster,
+        backlog: SharedBacklog::default(),
+        read_ahead: ReadAhead::default(),
+        standard: OnceLock::new(),
+    };
     Router::new().fallback(dispatch).with_state(Arc::new(service))
 }
 
@@ -63,9 +71,10 @@ async fn call(service: &Service, method: &str, request: Request) -> Result<Respo
     let backlog = service.backlog.of_call(budget);
     let body = request.into_body();
     let reply = match method {
-        "Consume" => consume::consume(&caller, &backlog, requests.read(body).await?).await?,
+        "Consume" => consume::consume(&caller, &backlog, &service.read_ahead, requests.read(body).await?).await?,
         "Subscribe" => {
-            return Ok(wire::stream(consume::subscribe(caller, &backlog, requests.read(body).await?)?));
+            let replies = consume::subscribe(caller, &backlog, &service.read_ahead, requests.read(body).await?)?;
+            return Ok(wire::stream(replies));
         }
         "GetOffsets" => frame(&methods::get_offsets(&caller, requests.read(body).await?).await?),
         "Produce" => frame(&methods::produce(&caller, requests.read(body).await?).await?),

@@ -1,7 +1,7 @@
 //! One log's folder: its file names, and I/O that names the file when it fails.
 
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -9,6 +9,7 @@ use std::sync::{Arc, OnceLock};
 use bytes::{Buf, BufMut};
 use lowmark_records::KafkaOffset;
 use parking_lot::Mutex;
+use rustix::buffer::spare_capacity;
 
 use crate::block;
 use crate::disk::{Disk, DiskFile, FileStat, Wait, parent_dir};
@@ -61,6 +62,21 @@ pub(crate) struct Handle {
 impl Handle {
     pub fn read_at(&self, position: u64, buffer: &mut [u8], wait: Wait) -> Result<(), StorageError> {
         self.file.read_at(position, buffer, wait).during("read", &self.path)
+    }
+
+    /// Appends `count` bytes to `out`. After a failure, it may have gained others.
+    pub fn read_into(&self, position: u64, count: usize, out: &mut Vec<u8>) -> Result<(), StorageError> {
+        let kept = out.len();
+        // Clearing the memory first would take half as long as the read. The kernel fills all the room that it is given.
+        if out.capacity() - kept == count
+            && let Some(file) = self.os_file()?
+        {
+            let read = rustix::io::retry_on_intr(|| rustix::io::pread(&*file, spare_capacity(out), position));
+            read.map_err(io::Error::from).during("read", &self.path)?;
+        }
+        let filled = out.len();
+        out.resize(kept + count, 0);
+        self.read_at(position + (filled - kept) as u64, &mut out[filled..], Wait::Block)
     }
 
     pub fn write_at(&self, position: u64, head: &[u8], body: &[u8]) -> Result<(), StorageError> {

@@ -59,6 +59,13 @@ pub struct Extent {
     is_cold: bool,
 }
 
+/// Equal extents hold the same bytes, since a segment's file is only ever appended to.
+impl PartialEq for Extent {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.files, &other.files) && self.bytes == other.bytes
+    }
+}
+
 impl Extent {
     pub fn size_bytes(&self) -> usize {
         (self.bytes.end - self.bytes.start) as usize
@@ -86,12 +93,11 @@ impl Extent {
     /// Appends the batches to `out`.
     pub fn read_into(&self, out: &mut Vec<u8>) -> Result<(), StorageError> {
         let kept = out.len();
-        out.resize(kept + self.size_bytes(), 0);
-        self.read_checked(&mut out[kept..]).inspect_err(|_| out.truncate(kept))
+        let read = self.files.data.read_into(self.bytes.start, self.size_bytes(), out);
+        read.and_then(|()| self.check(&out[kept..])).inspect_err(|_| out.truncate(kept))
     }
 
-    fn read_checked(&self, buffer: &mut [u8]) -> Result<(), StorageError> {
-        self.files.data.read_at(self.bytes.start, buffer, Wait::Block)?;
+    fn check(&self, buffer: &[u8]) -> Result<(), StorageError> {
         if let Some(first) = self.first_offset
             && let Err((position, cause)) = check_run(buffer, first)
         {

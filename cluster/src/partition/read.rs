@@ -37,7 +37,7 @@ pub struct Served {
 }
 
 /// Whole batches, the first of which may begin below the offset that was asked for.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Records {
     /// Pinned file ranges, which can go out without a copy.
     Stored(Vec<Extent>),

@@ -10,7 +10,7 @@ impl Clients {
         HttpClient::new(&self.broker.admin_url(), ClientSecurity::default())
     }
 
-    async fn add_rule(&self, rule: Value) {
+    pub(super) async fn add_rule(&self, rule: Value) {
         self.admin().post("/v1/faults", &rule).await.unwrap();
     }
 }

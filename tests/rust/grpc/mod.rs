@@ -2,6 +2,7 @@
 
 mod both_protocols;
 mod faults;
+mod read_ahead;
 mod reading;
 mod writing;
 
