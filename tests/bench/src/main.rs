@@ -32,6 +32,7 @@ const KCAT_MOCK: &str = "kcat -P -t unused -b unused -X test.mock.num.brokers=1"
 /// command without {port} must print its address as 127.0.0.1:PORT. It must not fork, since CPU time and memory are read
 /// from its process.
 #[derive(Parser)]
+#[command(args_override_self = true)]
 struct Options {
     /// A broker that keeps its data and does not sync it; repeatable
     #[arg(long = "peer", value_name = "NAME=COMMAND")]

@@ -1,6 +1,7 @@
 //! The samples, and the tables that show their medians and spread.
 
 use std::fmt::Write;
+use std::ops::RangeInclusive;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -14,6 +15,31 @@ pub struct Report {
     table_starts: Vec<usize>,
     /// Round 0 only warms up, and its samples are dropped.
     pub round: u32,
+}
+
+/// With fewer samples, even their whole range holds the true median less than 95 times in 100.
+const MIN_SAMPLES_FOR_INTERVAL: usize = 6;
+
+pub struct Estimate {
+    pub value: f64,
+    /// The 95% confidence interval, if there are samples enough.
+    pub interval: Option<RangeInclusive<f64>>,
+}
+
+impl Estimate {
+    pub fn bare(value: f64) -> Self {
+        Self { value, interval: None }
+    }
+
+    /// Each sample falls below the true median as a coin falls heads, which gives the ranks of the interval's ends.
+    fn median_of(samples: &[f64]) -> Self {
+        let margin = 1.96 * 0.5 / (samples.len() as f64).sqrt();
+        let interval = quantile(samples, (0.5 - margin).max(0.0))..=quantile(samples, (0.5 + margin).min(1.0));
+        Self {
+            value: quantile(samples, 0.5),
+            interval: (samples.len() >= MIN_SAMPLES_FOR_INTERVAL).then_some(interval),
+        }
+    }
 }
 
 pub fn quantile(samples: &[f64], fraction: f64) -> f64 {
@@ -67,14 +93,14 @@ impl Report {
     /// Returns how many times `subject` is `other`; each is a measure and a column.
     ///
     /// Samples that were taken in turns are divided turn by turn, which cancels the drift of the machine's speed.
-    pub fn ratio(&self, subject: (&str, &str), other: (&str, &str)) -> Option<f64> {
+    pub fn ratio(&self, subject: (&str, &str), other: (&str, &str)) -> Option<Estimate> {
         let samples = |(measure, column): (&str, &str)| self.rows.get(measure)?.get(column);
         let (subject, other) = (samples(subject)?, samples(other)?);
         if subject.len() != other.len() {
-            return Some(quantile(subject, 0.5) / quantile(other, 0.5));
+            return Some(Estimate::bare(quantile(subject, 0.5) / quantile(other, 0.5)));
         }
         let ratios: Vec<f64> = subject.iter().zip(other).map(|(one, other)| one / other).collect();
-        Some(quantile(&ratios, 0.5))
+        Some(Estimate::median_of(&ratios))
     }
 
     /// Markdown: one table for each run of a workload's measures that share their first column.

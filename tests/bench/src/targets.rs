@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use crate::contender::{BARE, BASELINE, LOWMARK, MOCK};
-use crate::report::{Report, figure};
+use crate::report::{Estimate, Report, figure};
 use crate::work::{LARGE, SMALL};
 
 /// What the subject is divided by.
@@ -22,10 +22,13 @@ enum Against {
 enum Bound {
     AtMost(f64),
     AtLeast(f64),
+    /// Not shown to be below 1×. It is for lowmark against itself, where a tie is the best result, and falls below
+    /// 1× in every other run.
+    NoLower,
 }
 
 use Against::{Column, HighestPeer, LowestPeer, Measure, Nothing};
-use Bound::{AtLeast, AtMost};
+use Bound::{AtLeast, AtMost, NoLower};
 
 struct Target {
     workload: &'static str,
@@ -66,7 +69,7 @@ const TARGETS: &[Target] = &[
     target("rpc", "1 KiB records read, MiB/s", "gRPC Consume", Column("Kafka fetch"), AtLeast(0.7)),
     target("scale", "log size,", "5 GiB", Column("0.5 GiB"), AtMost(1.5)),
     target("wide", "wide, memory", WIDE, Nothing, AtMost(200.0)),
-    target("wide", "wide, one busy partition", WIDE, Column("alone"), AtLeast(1.0)),
+    target("wide", "wide, one busy partition", WIDE, Column("alone"), NoLower),
     target("noise", "p99 beside a cold read", "during", Measure("p99 beside another broker's cold read"), AtMost(1.2)),
     target("noise", "p99 beside a compaction", "during", Column("quiet"), AtMost(2.0)),
     target("noise", "p99 beside a sync", "during", Column("quiet"), AtMost(2.0)),
@@ -86,11 +89,14 @@ const TARGETS: &[Target] = &[
 
 impl Target {
     /// Returns the subject's result, and the name of what it is a multiple of.
-    fn result<'a>(&self, report: &'a Report, measure: &str) -> Option<(f64, &'a str)> {
+    fn result<'a>(&self, report: &'a Report, measure: &str) -> Option<(Estimate, &'a str)> {
         let medians = report.medians(measure);
         let peers = medians.iter().filter(|(name, _)| ![LOWMARK, BASELINE, BARE].contains(name));
         let name = match self.against {
-            Nothing => return medians.iter().find(|(name, _)| *name == self.subject).map(|(_, median)| (*median, "")),
+            Nothing => {
+                let (_, median) = medians.iter().find(|(name, _)| *name == self.subject)?;
+                return Some((Estimate::bare(*median), ""));
+            }
             Measure(start) => {
                 let other = report.measures().find(|other| other.starts_with(start))?;
                 return Some((report.ratio((measure, self.subject), (other, self.subject))?, start));
@@ -103,31 +109,53 @@ impl Target {
     }
 }
 
+impl Bound {
+    fn allows(self, result: &Estimate) -> bool {
+        match self {
+            AtMost(limit) => result.value <= limit,
+            AtLeast(limit) => result.value >= limit,
+            NoLower => result.interval.as_ref().map_or(result.value, |interval| *interval.end()) >= 1.0,
+        }
+    }
+
+    fn describe(self, times: &str) -> String {
+        match self {
+            AtMost(limit) => format!("≤ {limit}{times}"),
+            AtLeast(limit) => format!("≥ {limit}{times}"),
+            NoLower => "the interval reaches 1×".into(),
+        }
+    }
+}
+
 /// Judges every target of the workloads that ran. Returns a Markdown table, and whether all were met. A target whose
 /// measure or peer is missing is not met.
 pub fn judge(report: &Report, workloads: &[&str]) -> (String, bool) {
-    let (mut table, mut all_met) = (String::from("| measure | result | target | |\n|---|---|---|---|\n"), true);
+    let mut table = String::from("| measure | result | 95% interval | target | |\n|---|---|---|---|---|\n");
+    let mut all_met = true;
     for target in TARGETS.iter().filter(|target| workloads.contains(&target.workload)) {
         let mut measures: Vec<&str> = report.measures().filter(|measure| measure.starts_with(target.measure)).collect();
         if measures.is_empty() {
             measures.push(target.measure);
         }
         let times = if matches!(target.against, Nothing) { "" } else { "×" };
-        let (allowed, bound) = match target.bound {
-            AtMost(limit) => (f64::NEG_INFINITY..=limit, format!("≤ {limit}{times}")),
-            AtLeast(limit) => (limit..=f64::INFINITY, format!("≥ {limit}{times}")),
-        };
+        let bound = target.bound.describe(times);
         for measure in measures {
-            let result = target.result(report, measure);
-            let is_met = result.is_some_and(|(value, _)| allowed.contains(&value));
-            let (shown, verdict) = match result {
-                None => ("no figure, or no peer".into(), "**not judged**"),
-                Some((value, name)) => {
-                    (format!("{}{times} {name}", figure(value)), if is_met { "met" } else { "**missed**" })
-                }
+            let Some((result, name)) = target.result(report, measure) else {
+                all_met = false;
+                let _ = writeln!(table, "| {measure} | no figure, or no peer | | {bound} | **not judged** |");
+                continue;
             };
+            let is_met = target.bound.allows(&result);
             all_met &= is_met;
-            let _ = writeln!(table, "| {measure} | {} | {bound} | {verdict} |", shown.trim_end());
+            let verdict = if is_met { "met" } else { "**missed**" };
+            let shown = format!("{}{times} {name}", figure(result.value));
+            let ends = result.interval.map(|ends| format!("{}–{}", figure(*ends.start()), figure(*ends.end())));
+            let _ = writeln!(
+                table,
+                "| {measure} | {} | {} | {bound} | {verdict} |",
+                shown.trim_end(),
+                ends.unwrap_or_default()
+            );
         }
     }
     (table, all_met)
@@ -160,6 +188,22 @@ mod tests {
         let turns = [(5.0, 10.0), (10.0, 10.0), (10.0, 20.0)];
         let samples = turns.map(|(ours, theirs)| [(LOWMARK, ours), ("kfake in memory", theirs)]);
         assert!(verdict(samples.as_flattened()));
+    }
+
+    #[test]
+    fn a_tie_counts_as_no_slower_and_a_small_steady_loss_does_not() {
+        let is_met = |rate: f64| {
+            let mut report = Report::default();
+            report.round = 1;
+            report.add("wide, memory, MiB", WIDE, 40.0);
+            for noise in -50..50 {
+                report.add("wide, one busy partition", WIDE, rate + f64::from(noise));
+                report.add("wide, one busy partition", "alone", 1000.0);
+            }
+            judge(&report, &["wide"]).1
+        };
+        assert!(is_met(995.0));
+        assert!(!is_met(985.0));
     }
 
     #[test]

@@ -12,6 +12,7 @@ use super::{Bench, GIB, MIB};
 use crate::link::{Prepared, batch};
 
 const TOPIC: &str = "protocols";
+const SLICES: usize = 3;
 const END: i64 = (BATCHES * RECORDS_PER_BATCH) as i64;
 
 async fn consume(address: &str) -> Result<()> {
@@ -56,7 +57,7 @@ pub fn run(bench: &mut Bench) -> Result<()> {
     link.create_topic(TOPIC, 1, &[])?;
     link.produce(&Prepared::new(TOPIC, 0, batch(RECORDS_PER_BATCH, 1024, None))?, BATCHES, IN_FLIGHT)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    bench.repeat(|report, _| {
+    bench.repeat_in_slices(SLICES, |report| {
         let protocols = [
             ("gRPC Consume", broker.time(|| runtime.block_on(consume(&address)))?),
             ("gRPC Subscribe", broker.time(|| runtime.block_on(subscribe(&address)))?),

@@ -8,7 +8,7 @@ use crate::link::{Prepared, batch};
 const PARTITIONS: usize = 5000;
 const CONNECTIONS: usize = 1000;
 const REQUESTS: usize = 5000;
-const SLICES: usize = 4;
+const SLICES: usize = 20;
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let contender = bench.lowmark.clone().with_file_limit(2048);
