@@ -3,36 +3,49 @@
 use anyhow::Result;
 
 use super::Bench;
-use crate::link::{Prepared, batch};
+use crate::contender::Running;
+use crate::link::{Link, Prepared, batch};
+use crate::report::quantile;
 
+const TOPIC: &str = "wide";
 const PARTITIONS: usize = 5000;
 const CONNECTIONS: usize = 1000;
 const REQUESTS: usize = 5000;
-const SLICES: usize = 20;
+const SLICES: usize = 4;
+const TURNS: usize = 5;
+
+/// Returns the connections, which the caller keeps open.
+fn widen(broker: &Running) -> Result<Vec<Link>> {
+    let mut links: Vec<_> = (0..CONNECTIONS).map(|_| broker.connect()).collect::<Result<_>>()?;
+    links[0].create_topic(TOPIC, PARTITIONS as i32, &[])?;
+    for partition in 0..PARTITIONS {
+        let request = Prepared::new(TOPIC, partition as i32, batch(16, 1024, None))?;
+        links[partition % CONNECTIONS].produce(&request, 1, 1)?;
+    }
+    Ok(links)
+}
 
 pub fn run(bench: &mut Bench) -> Result<()> {
     let contender = bench.lowmark.clone().with_file_limit(2048);
-    let (wide, alone) = (contender.start()?, contender.start()?);
-    let mut links: Vec<_> = (0..CONNECTIONS).map(|_| wide.connect()).collect::<Result<_>>()?;
-    links[0].create_topic("wide", PARTITIONS as i32, &[])?;
-    alone.connect()?.create_topic("wide", 1, &[])?;
-    for partition in 0..PARTITIONS {
-        links[partition % CONNECTIONS].produce(
-            &Prepared::new("wide", partition as i32, batch(16, 1024, None))?,
-            1,
-            1,
-        )?;
-    }
-    rustix::fs::sync();
-    let request = Prepared::new("wide", 0, batch(1, 1024, None))?;
-    let brokers = [("5,000 partitions, 1,000 connections", &wide), ("alone", &alone)];
+    let request = Prepared::new(TOPIC, 0, batch(1, 1024, None))?;
+    // One process can be a few percent quicker than its twin for as long as it lives, so each sample has a new pair.
     bench.repeat_in_slices(SLICES, |report| {
-        for &(column, broker) in report.in_turn(&brokers) {
-            let mut link = broker.connect()?;
-            let (seconds, cpu) = broker.time(|| link.produce(&request, REQUESTS, 5))?;
-            report.add("wide, memory, MiB", column, broker.resident_mib()?);
-            report.add("wide, one busy partition, requests per second", column, REQUESTS as f64 / seconds);
-            report.add("wide, CPU µs per request", column, cpu * 1e6 / REQUESTS as f64);
+        let wide = contender.clone().named("5,000 partitions, 1,000 connections").start()?;
+        let alone = contender.clone().named("alone").start()?;
+        let _links = widen(&wide)?;
+        alone.connect()?.create_topic(TOPIC, 1, &[])?;
+        rustix::fs::sync();
+        let (brokers, mut times) = ([wide, alone], [Vec::new(), Vec::new()]);
+        for &index in report.in_turn(&[0, 1]).repeat(TURNS) {
+            let mut link = brokers[index].connect()?;
+            times[index].push(brokers[index].time(|| link.produce(&request, REQUESTS, 5))?);
+        }
+        for (broker, times) in brokers.iter().zip(times) {
+            let (seconds, cpu): (Vec<_>, Vec<_>) = times.into_iter().unzip();
+            let rate = REQUESTS as f64 / quantile(&seconds, 0.5);
+            report.add("wide, memory, MiB", &broker.name, broker.resident_mib()?);
+            report.add("wide, one busy partition, requests per second", &broker.name, rate);
+            report.add("wide, CPU µs per request", &broker.name, quantile(&cpu, 0.5) * 1e6 / REQUESTS as f64);
         }
         Ok(())
     })
