@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use lowmark_cluster::{Cluster, PartitionError, Records, Served};
-use lowmark_records::{AbortedTransaction, BatchError, KafkaOffset, RecordView, batches, visit_fetched};
+use lowmark_records::{
+    AbortedTransaction, BatchError, KafkaOffset, RecordView, batches, put_unsigned_varint, visit_fetched,
+};
 use prost::encoding::encoded_len_varint;
 
 use crate::backlog::Backlog;
@@ -99,13 +101,9 @@ fn record_size(record: &RecordView<'_>) -> usize {
 }
 
 /// prost's `encode_varint` takes as long for a record's four numbers as the copy of a 1 KiB value does.
-fn put_number(out: &mut Vec<u8>, key: u8, mut number: u64) {
+fn put_number(out: &mut Vec<u8>, key: u8, number: u64) {
     out.push(key);
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
+    put_unsigned_varint(out, number);
 }
 
 fn put_field(out: &mut Vec<u8>, key: u8, field: Option<&[u8]>) {

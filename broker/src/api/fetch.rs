@@ -14,7 +14,7 @@ use kafka_protocol::messages::fetch_response::{
 };
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use lowmark_cluster::{Isolation, Named, Operation, PartitionError, PartitionFetch, PollLimits, Records, Served};
-use lowmark_records::KafkaOffset;
+use lowmark_records::{KafkaOffset, put_unsigned_varint};
 use memchr::memmem::Finder;
 use uuid::Uuid;
 
@@ -87,12 +87,7 @@ fn splice(reply: Reply, records: &[Records], flexible: bool) -> Result<Reply, Cl
         let size = records.size_bytes();
         if flexible {
             spliced.bytes.extend_from_slice(&rest[..at - 1]);
-            let mut varint = size + 1;
-            while varint > 0x7f {
-                spliced.bytes.push(varint as u8 | 0x80);
-                varint >>= 7;
-            }
-            spliced.bytes.push(varint as u8);
+            put_unsigned_varint(&mut spliced.bytes, size as u64 + 1);
         } else {
             spliced.bytes.extend_from_slice(&rest[..at - 4]);
             spliced.bytes.extend((size as u32).to_be_bytes());

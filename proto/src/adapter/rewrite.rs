@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use kafka_protocol::ResponseError;
+use lowmark_records::put_unsigned_varint;
 use uuid::Uuid;
 
 use super::Topics;
@@ -46,14 +47,6 @@ pub(super) struct Rewriter<'a> {
     in_unknown_topic: bool,
 }
 
-fn put_varint(out: &mut Vec<u8>, mut number: usize) {
-    while number > 0x7f {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
-}
-
 impl<'a> Rewriter<'a> {
     pub fn new(body: &'a [u8], is_flexible: bool, topics: &'a dyn Topics, topic_ids: HashMap<String, Uuid>) -> Self {
         Self { rest: body, is_flexible, topics, topic_ids, in_unknown_topic: false }
@@ -84,12 +77,12 @@ impl<'a> Rewriter<'a> {
             Step::Skip(step) => self.apply(step, &mut Vec::new())?,
             Step::Map(count, map) => out.extend(map(self.take(count)?)),
             Step::IntoTags(fields) => {
-                put_varint(out, fields.len());
+                put_unsigned_varint(out, fields.len() as u64);
                 for (tag, field) in fields.iter().enumerate() {
                     let mut bytes = Vec::new();
                     self.apply(field, &mut bytes)?;
-                    put_varint(out, tag);
-                    put_varint(out, bytes.len());
+                    put_unsigned_varint(out, tag as u64);
+                    put_unsigned_varint(out, bytes.len() as u64);
                     out.extend(bytes);
                 }
                 self.tags()?;
@@ -99,7 +92,7 @@ impl<'a> Rewriter<'a> {
                 self.apply_all(rest, out)?;
                 self.tags()?;
                 for number in [1, 0, count] {
-                    put_varint(out, number);
+                    put_unsigned_varint(out, number as u64);
                 }
                 out.extend_from_slice(field);
             }
@@ -114,7 +107,7 @@ impl<'a> Rewriter<'a> {
                 }
                 out.extend_from_slice(field);
                 out.extend(others);
-                put_varint(out, 0);
+                put_unsigned_varint(out, 0);
             }
             Step::TopicIdToName => {
                 // A name is longer than an id, so this stops what the guard would refuse before it takes the memory.
@@ -123,7 +116,7 @@ impl<'a> Rewriter<'a> {
                 }
                 let id = Uuid::from_bytes(self.number()?);
                 let name = self.topics.name_of(id).unwrap_or_else(|| format!("{UNKNOWN_ID_PREFIX}{id}"));
-                put_varint(out, name.len() + 1);
+                put_unsigned_varint(out, name.len() as u64 + 1);
                 out.extend_from_slice(name.as_bytes());
                 self.topic_ids.insert(name, id);
             }

@@ -21,3 +21,5 @@ pub use header::{Batch, BatchHeader, HEADER_BYTES, Producer, TimestampType, batc
 pub use offset::KafkaOffset;
 pub use record::{Header, Marker, Outcome, Record, RecordView};
 pub use validate::{ProduceRules, ValidBatch};
+#[doc(hidden)]
+pub use varint::put_unsigned_varint;

@@ -1,4 +1,4 @@
-//! The zigzag varints inside records.
+//! The zigzag varints inside records, and the unsigned ones of Kafka's flexible versions and of protobuf.
 
 use bytes::BufMut;
 
@@ -35,6 +35,16 @@ pub(crate) fn put(out: &mut impl BufMut, value: i64) {
         rest >>= 7;
     }
     out.put_u8(rest as u8);
+}
+
+/// Appends an unsigned varint. It takes a `Vec`, since pushing is much quicker than writing through `BufMut`.
+#[inline]
+pub fn put_unsigned_varint(out: &mut Vec<u8>, mut number: u64) {
+    while number > 0x7f {
+        out.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    out.push(number as u8);
 }
 
 /// How many bytes [`put`] writes.

@@ -1,6 +1,7 @@
 //! Kafka's primitive encodings, plain and flexible. No count that is read sizes an allocation.
 
 use bytes::{Buf, BufMut, Bytes};
+use lowmark_records::put_unsigned_varint;
 use uuid::Uuid;
 
 /// The longest string that Kafka's layouts hold. Requests with longer names are refused before they make a record.
@@ -107,12 +108,9 @@ impl Writer {
         if self.flexible { self.varint(count + 1) } else { self.i32(count as i32) }
     }
 
-    fn varint(&mut self, mut value: usize) -> &mut Self {
-        while value >= 0x80 {
-            self.out.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.raw(&[value as u8])
+    fn varint(&mut self, value: usize) -> &mut Self {
+        put_unsigned_varint(&mut self.out, value as u64);
+        self
     }
 }
 
