@@ -9,6 +9,7 @@ use lowmark_cluster::{
     ApiSpec, Cluster, Isolation, OffsetOutOfRange, Operation, Partition, PartitionError, PartitionFetch, PollLimits,
     Resource, Served, rpc_methods,
 };
+use lowmark_net::http::watch_sending;
 use lowmark_proto::grpc::{ConsumeRequest, ConsumeResponse};
 use lowmark_records::KafkaOffset;
 use tonic::Status;
@@ -17,7 +18,7 @@ use crate::backlog::Backlog;
 use crate::caller::{Caller, RpcCall};
 use crate::encode::{Encoded, Encoding};
 use crate::failure::Failure;
-use crate::read_ahead::{READ_AHEAD_BYTES, ReadAhead, watch_sending};
+use crate::read_ahead::{READ_AHEAD_BYTES, ReadAhead};
 use crate::wire::finish_frame;
 
 /// Well within the 4 MiB that gRPC clients accept unless told otherwise.
@@ -52,7 +53,7 @@ pub(crate) async fn consume(
         return Ok(reply);
     }
     // Begun any sooner, it would take a processor from the sending or the receiving.
-    let (reply, is_sent) = watch_sending(reply);
+    let (reply, is_sent) = watch_sending(reply, ());
     let cluster = caller.cluster.clone();
     caller.cluster.spawn(async move {
         let _ = is_sent.await;

@@ -6,7 +6,6 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -68,25 +67,9 @@ impl ReadAhead {
     }
 }
 
-struct Watched {
-    reply: Bytes,
-    _sent: oneshot::Sender<()>,
-}
-
-impl AsRef<[u8]> for Watched {
-    fn as_ref(&self) -> &[u8] {
-        &self.reply
-    }
-}
-
-/// Returns the same bytes, and a receiver that wakes once hyper has written and dropped them.
-pub(crate) fn watch_sending(reply: Bytes) -> (Bytes, oneshot::Receiver<()>) {
-    let (sent, is_sent) = oneshot::channel();
-    (Bytes::from_owner(Watched { reply, _sent: sent }), is_sent)
-}
-
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
     use futures_util::FutureExt;
     use lowmark_cluster::{Records, Served};
     use lowmark_records::KafkaOffset;

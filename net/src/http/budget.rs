@@ -14,11 +14,12 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{HeaderValue, RETRY_AFTER};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::gate::error_reply;
+use super::sending::watch_sending;
 
 /// A body or reply up to this size is never refused on account of others.
 const FREE_BYTES: usize = 64 << 10;
@@ -47,36 +48,21 @@ pub(super) struct Charge {
     parsed: Option<OwnedSemaphorePermit>,
 }
 
-/// A reply's bytes, which hyper drops once it has written them.
-struct ChargedReply {
+/// Holds `permit` until the bytes are sent, and cancels `hang_up` unless that is within `patience`.
+fn send_within(
     bytes: Bytes,
-    _permit: Option<OwnedSemaphorePermit>,
-    _sent: oneshot::Sender<()>,
-}
-
-impl ChargedReply {
-    /// Cancels `hang_up` unless the bytes are sent within `patience`.
-    fn wrap(
-        bytes: Bytes,
-        permit: Option<OwnedSemaphorePermit>,
-        patience: Duration,
-        hang_up: &CancellationToken,
-    ) -> Bytes {
-        let (sent, is_sent) = oneshot::channel();
-        let hang_up = hang_up.clone();
-        tokio::spawn(async move {
-            if timeout(patience, is_sent).await.is_err() {
-                hang_up.cancel();
-            }
-        });
-        Bytes::from_owner(Self { bytes, _permit: permit, _sent: sent })
-    }
-}
-
-impl AsRef<[u8]> for ChargedReply {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
-    }
+    permit: Option<OwnedSemaphorePermit>,
+    patience: Duration,
+    hang_up: &CancellationToken,
+) -> Bytes {
+    let (bytes, is_sent) = watch_sending(bytes, permit);
+    let hang_up = hang_up.clone();
+    tokio::spawn(async move {
+        if timeout(patience, is_sent).await.is_err() {
+            hang_up.cancel();
+        }
+    });
+    bytes
 }
 
 /// Why a request was not passed to its route.
@@ -175,7 +161,7 @@ impl Budget {
         let Some(size) = reply.body().size_hint().exact() else {
             // A route bounds how many streams it has open, so a client must not keep one by not reading.
             let hang_up = hang_up.clone();
-            let watch = move |part| ChargedReply::wrap(part, None, TRANSFER_TIMEOUT, &hang_up);
+            let watch = move |part| send_within(part, None, TRANSFER_TIMEOUT, &hang_up);
             return reply.map(|body| Body::from_stream(body.into_data_stream().map_ok(watch)));
         };
         if size as usize <= FREE_BYTES {
@@ -205,5 +191,5 @@ async fn charged(reply: Response, permit: Option<OwnedSemaphorePermit>, hang_up:
         Err(error) => return error_reply(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
     };
     let patience = if permit.is_some() { TRANSFER_TIMEOUT } else { OVERDRAFT_TIMEOUT };
-    Response::from_parts(head, ChargedReply::wrap(bytes, permit, patience, hang_up).into())
+    Response::from_parts(head, send_within(bytes, permit, patience, hang_up).into())
 }

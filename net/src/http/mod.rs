@@ -5,6 +5,7 @@ mod call_budget;
 mod channel;
 mod client;
 mod gate;
+mod sending;
 mod server;
 
 pub use call_budget::CallBudget;
@@ -12,6 +13,8 @@ pub use channel::{GrpcChannel, grpc_channel};
 pub use client::{HttpClient, HttpError, Reply};
 pub use gate::ALLOWED_HOSTS_SETTING;
 pub use hyper::{Method, StatusCode};
+#[doc(hidden)]
+pub use sending::watch_sending;
 pub use server::{DEFAULT_MAX_CONNECTIONS, Peer, Protocol, ServeOptions, serve};
 
 /// How much of an HTTP/2 stream may be in flight: several default-sized replies, so neither side waits for credit.
