@@ -123,7 +123,7 @@ mod tests {
     }
 
     #[test]
-    fn a_topic_finds_every_rule_that_matches_it() {
+    fn a_topic_finds_every_rule_that_matches_it_and_none_with_one_star_whose_ends_differ() {
         let mut random = fastrand::Rng::with_seed(18);
         let mut text =
             |letters: &[char]| String::from_iter((0..random.usize(1..8)).map(|_| *random.choice(letters).unwrap()));
@@ -132,7 +132,11 @@ mod tests {
         for name in (0..500).map(|_| text(&['a', 'b', 'é'])).chain([String::new()]) {
             let found = found(&faults, &name);
             for (index, pattern) in patterns.iter().enumerate() {
-                assert!(!matches(pattern, &name) || found.contains(&index), "{name} does not find {pattern}");
+                if matches(pattern, &name) {
+                    assert!(found.contains(&index), "{name} does not find {pattern}");
+                } else if pattern.matches('*').count() <= 1 {
+                    assert!(!found.contains(&index), "{name} finds {pattern}");
+                }
             }
         }
         faults.clear();
