@@ -91,10 +91,14 @@ fn offsets(reply: &ConsumeResponse) -> Vec<i64> {
     reply.records.iter().map(|record| record.offset).collect()
 }
 
-fn zeros(codec: Codec, count: usize, value_bytes: usize) -> Bytes {
-    let (mut builder, value) = (BatchBuilder::new(codec), vec![0; value_bytes]);
-    (0..count).for_each(|_| builder.push(now_ms(), None, Some(&value), &[]));
+fn copies(codec: Codec, count: usize, value: &[u8]) -> Bytes {
+    let mut builder = BatchBuilder::new(codec);
+    (0..count).for_each(|_| builder.push(now_ms(), None, Some(value), &[]));
     builder.finish()
+}
+
+fn zeros(codec: Codec, count: usize, value_bytes: usize) -> Bytes {
+    copies(codec, count, &vec![0; value_bytes])
 }
 
 /// The requested offset, the start and the end, from a status that must be the one range error.

@@ -6,9 +6,7 @@ use super::*;
 
 /// Two of these records fill a reply.
 fn record_of(byte: u8) -> Bytes {
-    let mut builder = BatchBuilder::new(Codec::None);
-    builder.push(now_ms(), None, Some(&[byte; 400_000]), &[]);
-    builder.finish()
+    copies(Codec::None, 1, &[byte; 400_000])
 }
 
 impl Clients {
